@@ -3,16 +3,33 @@ package event
 import (
 	"bytes"
 	"fmt"
+	"unsafe"
 )
 
 // Column is one named field of an event of type T.
 type Column[T any] struct {
 	Name     string
 	Required bool
-	// Field returns the column's field in an event.
-	Field func(*T) Value
 
-	codes spellings // nil unless the field is a code
+	place
+	member string    // how it starts in a JSON object, after a comma
+	codes  spellings // nil unless the field is a code
+}
+
+// NewColumn returns the column of a field, which must lie within the event itself.
+func NewColumn[T any](name string, field func(*T) Value) Column[T] {
+	event := new(T)
+	return Column[T]{place: placeOf(event, field(event))}.named(name)
+}
+
+func (c Column[T]) named(name string) Column[T] {
+	c.Name, c.member = name, `,"`+name+`":`
+	return c
+}
+
+// Field returns the column's field in an event.
+func (c *Column[T]) Field(event *T) Value {
+	return c.kind.at(unsafe.Add(unsafe.Pointer(event), c.offset))
 }
 
 // Set parses text into the column's field. Blank text leaves it as it is, and
@@ -94,23 +111,24 @@ func (cs Columns[T]) Unpack(packed string, event *T) (rest string) {
 	return packed[1:]
 }
 
-func column[T any](name string, field func(*T) Value) Column[T] {
-	return Column[T]{Name: name, Field: field}
-}
-
 func required[T any](name string, field func(*T) Value) Column[T] {
-	return Column[T]{Name: name, Field: field, Required: true}
+	c := NewColumn(name, field)
+	c.Required = true
+	return c
 }
 
 func code[T any](name string, codes spellings, field func(*T) Value) Column[T] {
-	return Column[T]{Name: name, Field: field, codes: codes}
+	c := NewColumn(name, field)
+	c.codes = codes
+	return c
 }
 
 // lift turns the columns of a part into columns of the whole that holds it.
 func lift[Part, Whole any](columns Columns[Part], part func(*Whole) *Part) Columns[Whole] {
 	lifted := make(Columns[Whole], len(columns))
 	for i, c := range columns {
-		lifted[i] = Column[Whole]{c.Name, c.Required, func(w *Whole) Value { return c.Field(part(w)) }, c.codes}
+		lifted[i] = NewColumn(c.Name, func(w *Whole) Value { return c.Field(part(w)) })
+		lifted[i].Required, lifted[i].codes = c.Required, c.codes
 	}
 	return lifted
 }
@@ -124,7 +142,7 @@ func optional[T any](columns Columns[T]) Columns[T] {
 
 func prefixed[T any](prefix string, columns Columns[T]) Columns[T] {
 	for i := range columns {
-		columns[i].Name = prefix + columns[i].Name
+		columns[i] = columns[i].named(prefix + columns[i].Name)
 	}
 	return columns
 }

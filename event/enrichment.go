@@ -37,41 +37,41 @@ type Weather struct{ Precipitation, SnowDepth, Snowfall, MaxTemperature, MinTemp
 
 // ZoneColumns lists the fields of a zone.
 var ZoneColumns = Columns[Zone]{
-	column("borough", func(z *Zone) Value { return (*Text)(&z.Borough) }),
-	column("zone", func(z *Zone) Value { return (*Text)(&z.Name) }),
-	column("service_zone", func(z *Zone) Value { return (*Text)(&z.ServiceZone) }),
+	NewColumn("borough", func(z *Zone) Value { return (*Text)(&z.Borough) }),
+	NewColumn("zone", func(z *Zone) Value { return (*Text)(&z.Name) }),
+	NewColumn("service_zone", func(z *Zone) Value { return (*Text)(&z.ServiceZone) }),
 }
 
 // TractColumns lists the fields of a tract, under their publisher's names.
 var TractColumns = Columns[Tract]{
-	column("ctlabel", func(t *Tract) Value { return (*Text)(&t.Label) }),
-	column("borocode", func(t *Tract) Value { return (*Text)(&t.BoroughCode) }),
-	column("boroname", func(t *Tract) Value { return (*Text)(&t.Borough) }),
-	column("ct2010", func(t *Tract) Value { return (*Text)(&t.Code) }),
-	column("boroct2010", func(t *Tract) Value { return (*Text)(&t.BoroughAndCode) }),
-	column("cdeligibil", func(t *Tract) Value { return (*Text)(&t.DevelopmentEligibility) }),
-	column("ntacode", func(t *Tract) Value { return (*Text)(&t.NeighbourhoodCode) }),
-	column("ntaname", func(t *Tract) Value { return (*Text)(&t.Neighbourhood) }),
-	column("puma", func(t *Tract) Value { return (*Text)(&t.PUMA) }),
+	NewColumn("ctlabel", func(t *Tract) Value { return (*Text)(&t.Label) }),
+	NewColumn("borocode", func(t *Tract) Value { return (*Text)(&t.BoroughCode) }),
+	NewColumn("boroname", func(t *Tract) Value { return (*Text)(&t.Borough) }),
+	NewColumn("ct2010", func(t *Tract) Value { return (*Text)(&t.Code) }),
+	NewColumn("boroct2010", func(t *Tract) Value { return (*Text)(&t.BoroughAndCode) }),
+	NewColumn("cdeligibil", func(t *Tract) Value { return (*Text)(&t.DevelopmentEligibility) }),
+	NewColumn("ntacode", func(t *Tract) Value { return (*Text)(&t.NeighbourhoodCode) }),
+	NewColumn("ntaname", func(t *Tract) Value { return (*Text)(&t.Neighbourhood) }),
+	NewColumn("puma", func(t *Tract) Value { return (*Text)(&t.PUMA) }),
 }
 
 // WeatherColumns lists the fields of a day's weather.
 var WeatherColumns = Columns[Weather]{
-	column("precipitation", func(w *Weather) Value { return &w.Precipitation }),
-	column("snow_depth", func(w *Weather) Value { return &w.SnowDepth }),
-	column("snowfall", func(w *Weather) Value { return &w.Snowfall }),
-	column("max_temperature", func(w *Weather) Value { return &w.MaxTemperature }),
-	column("min_temperature", func(w *Weather) Value { return &w.MinTemperature }),
-	column("average_wind_speed", func(w *Weather) Value { return &w.Wind }),
+	NewColumn("precipitation", func(w *Weather) Value { return &w.Precipitation }),
+	NewColumn("snow_depth", func(w *Weather) Value { return &w.SnowDepth }),
+	NewColumn("snowfall", func(w *Weather) Value { return &w.Snowfall }),
+	NewColumn("max_temperature", func(w *Weather) Value { return &w.MaxTemperature }),
+	NewColumn("min_temperature", func(w *Weather) Value { return &w.MinTemperature }),
+	NewColumn("average_wind_speed", func(w *Weather) Value { return &w.Wind }),
 }
 
 var endColumns = slices.Concat(
 	Columns[End]{
-		column("year", func(e *End) Value { return &e.Year }),
-		column("month", func(e *End) Value { return &e.Month }),
-		column("day", func(e *End) Value { return &e.Day }),
-		column("weekday", func(e *End) Value { return &e.Weekday }),
-		column("hour", func(e *End) Value { return &e.Hour }),
+		NewColumn("year", func(e *End) Value { return &e.Year }),
+		NewColumn("month", func(e *End) Value { return &e.Month }),
+		NewColumn("day", func(e *End) Value { return &e.Day }),
+		NewColumn("weekday", func(e *End) Value { return &e.Weekday }),
+		NewColumn("hour", func(e *End) Value { return &e.Hour }),
 	},
 	lift(ZoneColumns, func(e *End) *Zone { return &e.Zone }),
 	lift(TractColumns, func(e *End) *Tract { return &e.Tract }),
@@ -79,11 +79,11 @@ var endColumns = slices.Concat(
 
 var enrichmentColumns = slices.Concat(
 	Columns[Enrichment]{
-		column("vendor_description", func(e *Enrichment) Value { return (*Text)(&e.VendorDescription) }),
-		column("rate_description", func(e *Enrichment) Value { return (*Text)(&e.RateDescription) }),
-		column("payment_description", func(e *Enrichment) Value { return (*Text)(&e.PaymentDescription) }),
-		column("duration_seconds", func(e *Enrichment) Value { return &e.Seconds }),
-		column("speed_mph", func(e *Enrichment) Value { return &e.MilesAnHour }),
+		NewColumn("vendor_description", func(e *Enrichment) Value { return (*Text)(&e.VendorDescription) }),
+		NewColumn("rate_description", func(e *Enrichment) Value { return (*Text)(&e.RateDescription) }),
+		NewColumn("payment_description", func(e *Enrichment) Value { return (*Text)(&e.PaymentDescription) }),
+		NewColumn("duration_seconds", func(e *Enrichment) Value { return &e.Seconds }),
+		NewColumn("speed_mph", func(e *Enrichment) Value { return &e.MilesAnHour }),
 	},
 	prefixed("pickup_", lift(endColumns, func(e *Enrichment) *End { return &e.From })),
 	prefixed("dropoff_", lift(endColumns, func(e *Enrichment) *End { return &e.To })),

@@ -52,20 +52,20 @@ var keyColumns = Columns[Key]{
 // TripColumns lists the fields of a trip.
 var TripColumns = slices.Concat(lift(keyColumns, func(t *Trip) *Key { return &t.Key }), Columns[Trip]{
 	code("vendor_id", vendors, func(t *Trip) Value { return (*Text)(&t.Vendor) }),
-	column("rate_code", func(t *Trip) Value { return &t.RateCode }),
+	NewColumn("rate_code", func(t *Trip) Value { return &t.RateCode }),
 	code("store_and_fwd_flag", yesOrNo, func(t *Trip) Value { return (*Text)(&t.StoreAndForward) }),
-	column("dropoff_datetime", func(t *Trip) Value { return &t.Dropoff }),
-	column("passenger_count", func(t *Trip) Value { return &t.Passengers }),
-	column("trip_time_in_secs", func(t *Trip) Value { return &t.Seconds }),
-	column("trip_distance", func(t *Trip) Value { return &t.Miles }),
-	column("pickup_longitude", func(t *Trip) Value { return &t.PickupLongitude }),
-	column("pickup_latitude", func(t *Trip) Value { return &t.PickupLatitude }),
-	column("dropoff_longitude", func(t *Trip) Value { return &t.DropoffLongitude }),
-	column("dropoff_latitude", func(t *Trip) Value { return &t.DropoffLatitude }),
-	column("pickup_location_id", func(t *Trip) Value { return &t.PickupLocationID }),
-	column("dropoff_location_id", func(t *Trip) Value { return &t.DropoffLocationID }),
+	NewColumn("dropoff_datetime", func(t *Trip) Value { return &t.Dropoff }),
+	NewColumn("passenger_count", func(t *Trip) Value { return &t.Passengers }),
+	NewColumn("trip_time_in_secs", func(t *Trip) Value { return &t.Seconds }),
+	NewColumn("trip_distance", func(t *Trip) Value { return &t.Miles }),
+	NewColumn("pickup_longitude", func(t *Trip) Value { return &t.PickupLongitude }),
+	NewColumn("pickup_latitude", func(t *Trip) Value { return &t.PickupLatitude }),
+	NewColumn("dropoff_longitude", func(t *Trip) Value { return &t.DropoffLongitude }),
+	NewColumn("dropoff_latitude", func(t *Trip) Value { return &t.DropoffLatitude }),
+	NewColumn("pickup_location_id", func(t *Trip) Value { return &t.PickupLocationID }),
+	NewColumn("dropoff_location_id", func(t *Trip) Value { return &t.DropoffLocationID }),
 	code("cab_type", cabTypes, func(t *Trip) Value { return (*Text)(&t.CabType) }),
-	column("trip_type", func(t *Trip) Value { return &t.TripType }),
+	NewColumn("trip_type", func(t *Trip) Value { return &t.TripType }),
 })
 
 // FareColumns lists the fields of a fare.
@@ -77,15 +77,15 @@ var FareColumns = slices.Concat(lift(keyColumns, func(f *Fare) *Key { return &f.
 var chargeColumns = Columns[Fare]{
 	code("payment_type", payments, func(f *Fare) Value { return (*Text)(&f.Payment) }),
 	required("fare_amount", func(f *Fare) Value { return &f.Amount }),
-	column("surcharge", func(f *Fare) Value { return &f.Surcharge }),
-	column("mta_tax", func(f *Fare) Value { return &f.MTATax }),
-	column("tolls_amount", func(f *Fare) Value { return &f.Tolls }),
-	column("improvement_surcharge", func(f *Fare) Value { return &f.ImprovementSurcharge }),
-	column("congestion_surcharge", func(f *Fare) Value { return &f.CongestionSurcharge }),
-	column("airport_fee", func(f *Fare) Value { return &f.AirportFee }),
-	column("cbd_congestion_fee", func(f *Fare) Value { return &f.CBDCongestionFee }),
-	column("tip_amount", func(f *Fare) Value { return &f.Tip }),
-	column("total_amount", func(f *Fare) Value { return &f.Total }),
+	NewColumn("surcharge", func(f *Fare) Value { return &f.Surcharge }),
+	NewColumn("mta_tax", func(f *Fare) Value { return &f.MTATax }),
+	NewColumn("tolls_amount", func(f *Fare) Value { return &f.Tolls }),
+	NewColumn("improvement_surcharge", func(f *Fare) Value { return &f.ImprovementSurcharge }),
+	NewColumn("congestion_surcharge", func(f *Fare) Value { return &f.CongestionSurcharge }),
+	NewColumn("airport_fee", func(f *Fare) Value { return &f.AirportFee }),
+	NewColumn("cbd_congestion_fee", func(f *Fare) Value { return &f.CBDCongestionFee }),
+	NewColumn("tip_amount", func(f *Fare) Value { return &f.Tip }),
+	NewColumn("total_amount", func(f *Fare) Value { return &f.Total }),
 }
 
 // Duration returns how long the trip took: by its two times if it has both, or

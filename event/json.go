@@ -18,24 +18,18 @@ func (cs Columns[T]) AppendSparseJSON(b []byte, event *T) []byte {
 }
 
 func (cs Columns[T]) appendJSON(b []byte, event *T, withNulls bool) []byte {
-	b = append(b, '{')
-	first := len(b)
+	start := len(b)
 	for i := range cs {
-		field := cs[i].Field(event)
-		null := field.Null()
-		if null && !withNulls {
-			continue
-		}
-		if len(b) > first {
-			b = append(b, ',')
-		}
-		b = append(append(append(b, '"'), cs[i].Name...), '"', ':')
-		if null {
-			b = append(b, "null"...)
-		} else {
-			b = appendJSONValue(b, field)
+		if field := cs[i].Field(event); !field.Null() {
+			b = appendJSONValue(append(b, cs[i].member...), field)
+		} else if withNulls {
+			b = append(append(b, cs[i].member...), "null"...)
 		}
 	}
+	if len(b) == start {
+		return append(b, "{}"...)
+	}
+	b[start] = '{' // over the first comma
 	return append(b, '}')
 }
 
@@ -60,9 +54,14 @@ func appendJSONValue(b []byte, field Value) []byte {
 }
 
 func appendJSONString(b []byte, s string) []byte {
-	w := jx.Writer{Buf: b}
-	w.Str(s)
-	return w.Buf
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c == '"' || c == '\\' {
+			w := jx.Writer{Buf: b} // which costs an allocation
+			w.Str(s)
+			return w.Buf
+		}
+	}
+	return append(append(append(b, '"'), s...), '"')
 }
 
 // ParseJSON replaces an event with the one in a JSON object. Unknown fields are
@@ -76,21 +75,23 @@ func (cs Columns[T]) ParseJSON(data []byte, event *T) error {
 	if data = bytes.TrimSpace(data); len(data) == 0 {
 		return errors.New("empty record")
 	}
+	if !cs.parseFlat(data, event) {
+		*event = zero
+		if err := cs.parseAny(data, event); err != nil {
+			return err
+		}
+	}
+	return cs.Check(event)
+}
 
+func (cs Columns[T]) parseAny(data []byte, event *T) error {
 	d := jx.GetDecoder()
 	defer jx.PutDecoder(d)
 	d.ResetBytes(data)
 	var badField error
-	next := 0 // Producers mostly keep our order, so the search starts after the last hit.
 	err := d.ObjBytes(func(d *jx.Decoder, name []byte) error {
-		for range cs {
-			if next == len(cs) {
-				next = 0
-			}
-			c := &cs[next]
-			if next++; c.Name == string(name) {
-				return c.readJSON(d, event, &badField)
-			}
+		if i := cs.Index(string(name)); i >= 0 {
+			return cs[i].readJSON(d, event, &badField)
 		}
 		return d.Skip()
 	})
@@ -102,23 +103,23 @@ func (cs Columns[T]) ParseJSON(data []byte, event *T) error {
 	case d.Skip() != io.EOF: //nolint:errorlint // A wrapped EOF is a second value, cut short.
 		return errors.New("more follows the JSON object: send one object a record")
 	}
-	return cs.Check(event)
+	return nil
 }
 
 // readJSON reads one value. Broken JSON is its error; a value that is sound
 // JSON but wrong for the column is also stored in badField.
 func (c *Column[T]) readJSON(d *jx.Decoder, event *T, badField *error) (err error) {
 	var text []byte
-	switch kind := d.Next(); kind {
+	switch found := d.Next(); found {
 	case jx.Null:
 		return d.Null()
 	case jx.String:
 		text, err = d.StrBytes()
 	case jx.Array, jx.Object:
-		if _, list := c.Field(event).(*Flags); list && kind == jx.Array {
+		if c.kind == flagsKind && found == jx.Array {
 			return d.Arr(func(d *jx.Decoder) error { return c.readJSON(d, event, badField) })
 		}
-		*badField = fmt.Errorf("%s: an %s is not a single value", c.Name, kind)
+		*badField = fmt.Errorf("%s: an %s is not a single value", c.Name, found)
 		return *badField
 	default:
 		text, err = d.Raw()

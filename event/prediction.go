@@ -48,18 +48,18 @@ type Prediction struct {
 
 // addedColumns are the fields that the pipeline adds to a ride.
 var addedColumns = Columns[Prediction]{
-	column("flags", func(p *Prediction) Value { return &p.Flags }),
-	column("replay", func(p *Prediction) Value { return &p.Replay }),
-	column("synthetic", func(p *Prediction) Value { return &p.Synthetic }),
-	column("settled", func(p *Prediction) Value { return &p.Settled }),
-	column("tip_probability", func(p *Prediction) Value { return &p.TipProbability }),
-	column("predicted_tip", func(p *Prediction) Value { return &p.PredictedTip }),
-	column("tip_if_card", func(p *Prediction) Value { return &p.TipIfCard }),
-	column("predicted_class", func(p *Prediction) Value { return &p.PredictedClass }),
-	column("model", func(p *Prediction) Value { return (*Text)(&p.Model) }),
-	column("baseline_tip", func(p *Prediction) Value { return &p.BaselineTip }),
-	column("tipped", func(p *Prediction) Value { return &p.Tipped }),
-	column("tip_class", func(p *Prediction) Value { return &p.TipClass }),
+	NewColumn("flags", func(p *Prediction) Value { return &p.Flags }),
+	NewColumn("replay", func(p *Prediction) Value { return &p.Replay }),
+	NewColumn("synthetic", func(p *Prediction) Value { return &p.Synthetic }),
+	NewColumn("settled", func(p *Prediction) Value { return &p.Settled }),
+	NewColumn("tip_probability", func(p *Prediction) Value { return &p.TipProbability }),
+	NewColumn("predicted_tip", func(p *Prediction) Value { return &p.PredictedTip }),
+	NewColumn("tip_if_card", func(p *Prediction) Value { return &p.TipIfCard }),
+	NewColumn("predicted_class", func(p *Prediction) Value { return &p.PredictedClass }),
+	NewColumn("model", func(p *Prediction) Value { return (*Text)(&p.Model) }),
+	NewColumn("baseline_tip", func(p *Prediction) Value { return &p.BaselineTip }),
+	NewColumn("tipped", func(p *Prediction) Value { return &p.Tipped }),
+	NewColumn("tip_class", func(p *Prediction) Value { return &p.TipClass }),
 }
 
 // PredictionColumns lists the fields of a prediction.

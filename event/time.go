@@ -1,6 +1,7 @@
 package event
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"strconv"
@@ -125,7 +126,24 @@ func (t Time) String() string {
 	return string(t.appendWall(nil))
 }
 
-func (t Time) appendWall(b []byte) []byte { return t.Clock().AppendFormat(b, time.DateTime) }
+// appendWall and parseWall go by way of RFC 3339, which package time handles
+// several times faster than any other layout.
+func (t Time) appendWall(b []byte) []byte {
+	b = t.Clock().AppendFormat(b, time.RFC3339)
+	b[len(b)-len("T15:04:05Z")] = ' '
+	return b[:len(b)-len("Z")]
+}
+
+// parseWall also says whether the reading came with an offset.
+func parseWall(text []byte) (clock time.Time, offset bool, err error) {
+	stamp := append(make([]byte, 0, 32), text...)
+	stamp[len(time.DateOnly)] = 'T'
+	if offset = bytes.ContainsAny(text[len(time.DateTime):], "Z+-"); !offset {
+		stamp = append(stamp, 'Z')
+	}
+	clock, err = time.Parse(time.RFC3339, string(stamp))
+	return clock, offset, err
+}
 
 // Null implements [Value].
 func (t *Time) Null() bool { return t.pass == 0 }
@@ -150,14 +168,12 @@ const (
 // offset, or epoch milliseconds, and drops fractions of a second.
 func (t *Time) Parse(text []byte) error {
 	if len(text) >= len(time.DateTime) && text[4] == '-' && (text[10] == ' ' || text[10] == 'T') {
-		between := string(text[10:11])
-		if clock, err := time.Parse(time.DateOnly+between+time.TimeOnly, string(text)); err == nil {
+		switch clock, offset, err := parseWall(text); {
+		case err == nil && !offset:
 			*t = Wall(clock)
 			return nil
-		}
-		instant, err := time.Parse(time.DateOnly+between+time.TimeOnly+"Z07:00", string(text))
-		if err == nil && instant.Year() > 0 && instant.UnixMilli() < maxEpochMillis {
-			*t = At(instant)
+		case err == nil && clock.Year() > 0 && clock.UnixMilli() < maxEpochMillis:
+			*t = At(clock)
 			return nil
 		}
 	} else if millis, err := strconv.ParseFloat(string(text), 64); err == nil && millis >= minEpochMillis && millis < maxEpochMillis {

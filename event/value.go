@@ -1,7 +1,6 @@
 package event
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -105,7 +104,7 @@ func FloatOf(f float64) Float { return Float{f, true} }
 func (f *Float) Null() bool { return !f.Valid }
 
 // AppendTo implements [Value].
-func (f *Float) AppendTo(b []byte) []byte { return strconv.AppendFloat(b, f.Value, 'f', -1, 64) }
+func (f *Float) AppendTo(b []byte) []byte { return appendNumber(b, f.Value) }
 
 // Parse implements [Value].
 func (f *Float) Parse(text []byte) error {
@@ -244,20 +243,6 @@ func (f *Flags) unpack(s string) string {
 		*f = strings.Fields(string(joined))
 	}
 	return s
-}
-
-// MaxNumber bounds the size of every number, which keeps sums of cents exact.
-const MaxNumber = 1e10
-
-func parseNumber(text []byte) (float64, error) {
-	f, err := strconv.ParseFloat(string(text), 64)
-	switch {
-	case math.Abs(f) >= MaxNumber:
-		return 0, fmt.Errorf("%s is past the limit of ±%.0f", quote(text), MaxNumber)
-	case err != nil || math.IsNaN(f) || bytes.ContainsAny(text, "xX_"): // which Go's syntax allows
-		return 0, fmt.Errorf("%s is not a number", quote(text))
-	}
-	return f, nil
 }
 
 // varint reads what [binary.AppendVarint] wrote.

@@ -3,112 +3,201 @@ package table
 import (
 	"cmp"
 	"io"
+	"unsafe"
 
-	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/array"
-	"github.com/apache/arrow/go/v15/arrow/decimal128"
-	"github.com/apache/arrow/go/v15/arrow/memory"
 	"github.com/apache/arrow/go/v15/parquet"
 	"github.com/apache/arrow/go/v15/parquet/compress"
-	"github.com/apache/arrow/go/v15/parquet/pqarrow"
+	"github.com/apache/arrow/go/v15/parquet/file"
+	"github.com/apache/arrow/go/v15/parquet/schema"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tipstream/tipstream/event"
 )
 
 const (
-	batchRows = 4096
-	groupRows = 128 << 10
+	batchRows = 1024
+	// groupRows bounds memory: a row group is held until it is complete.
+	groupRows = 64 << 10
 )
 
-// parquetWriter gathers rows into Arrow batches, and those into row groups.
+// parquetWriter gathers rows into a batch for each column. Another goroutine encodes
+// those into row groups, while the next are gathered.
 type parquetWriter[T any] struct {
-	columns event.Columns[T]
-	batch   *array.RecordBuilder
-	rows    int
-	file    *pqarrow.FileWriter
+	columns             event.Columns[T]
+	gathering, encoding []batch
+	rows                int
+	encoder             errgroup.Group
+
+	group file.BufferedRowGroupWriter
+	file  *file.Writer
+	sink  *sink
 }
 
-func newParquetWriter[T any](file io.Writer, columns event.Columns[T]) (*parquetWriter[T], error) {
-	fields := make([]arrow.Field, len(columns))
-	for i, column := range columns {
-		fields[i] = arrow.Field{Name: column.Name, Type: arrowType(column.Field(new(T))), Nullable: true}
+func newParquetWriter[T any](out io.Writer, columns event.Columns[T]) (*parquetWriter[T], error) {
+	var nodes schema.FieldList
+	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Snappy), parquet.WithDataPageSize(64 << 10)}
+	for _, column := range columns {
+		field := column.Field(new(T))
+		nodes = append(nodes, nodeOf(column.Name, field))
+		switch field.(type) {
+		case *event.ID, *event.Float, *event.Time: // whose values seldom repeat
+			options = append(options, parquet.WithDictionaryFor(column.Name, false))
+		}
 	}
-	schema := arrow.NewSchema(fields, nil)
-	properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Snappy), parquet.WithMaxRowGroupLength(groupRows))
-	// The struct hides Close, which the library would call.
-	writer, err := pqarrow.NewFileWriter(schema, struct{ io.Writer }{file}, properties, pqarrow.DefaultWriterProps())
-	return &parquetWriter[T]{columns: columns, batch: array.NewRecordBuilder(memory.DefaultAllocator, schema), file: writer}, err
+	root, err := schema.NewGroupNode("schema", parquet.Repetitions.Required, nodes, -1)
+	if err != nil {
+		return nil, err
+	}
+	sink := &sink{out: out}
+	writer := file.NewParquetWriter(sink, root, file.WithWriterProps(parquet.NewWriterProperties(options...)))
+	return &parquetWriter[T]{columns: columns, gathering: make([]batch, len(columns)), encoding: make([]batch, len(columns)), file: writer, sink: sink}, nil
 }
 
-func arrowType(field event.Value) arrow.DataType {
+// sink keeps the first error of a file from the library, which would drop it or panic.
+type sink struct {
+	out io.Writer
+	err error
+}
+
+func (s *sink) Write(b []byte) (int, error) {
+	if s.err == nil {
+		_, s.err = s.out.Write(b)
+	}
+	return len(b), nil
+}
+
+func nodeOf(name string, field event.Value) schema.Node {
+	leaf := func(logical schema.LogicalType, physical parquet.Type) schema.Node {
+		return schema.Must(schema.NewPrimitiveNodeLogical(name, parquet.Repetitions.Optional, logical, physical, -1, -1))
+	}
 	switch field.(type) {
 	case *event.Int:
-		return arrow.PrimitiveTypes.Int64
+		return leaf(schema.NoLogicalType{}, parquet.Types.Int64)
 	case *event.Float:
-		return arrow.PrimitiveTypes.Float64
+		return leaf(schema.NoLogicalType{}, parquet.Types.Double)
 	case *event.Money:
-		return &arrow.Decimal128Type{Precision: 14, Scale: 2}
+		return leaf(schema.NewDecimalLogicalType(14, 2), parquet.Types.Int64)
 	case *event.Bool:
-		return arrow.FixedWidthTypes.Boolean
+		return leaf(schema.NoLogicalType{}, parquet.Types.Boolean)
 	case *event.Time:
-		// Arrow 15 sets Parquet's UTC flag backwards: only a zone other than UTC
-		// clears it. The zone itself is not stored, so readers see a wall clock.
-		return &arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: event.NewYork.String()}
+		const inUTC = false // Readers then see a wall clock.
+		return leaf(schema.NewTimestampLogicalType(inUTC, schema.TimeUnitMicros), parquet.Types.Int64)
 	case *event.Flags:
-		return arrow.ListOf(arrow.BinaryTypes.String)
+		list := schema.Must(schema.NewGroupNode("list", parquet.Repetitions.Repeated, schema.FieldList{nodeOf("element", new(event.Text))}, -1))
+		return schema.Must(schema.NewGroupNodeLogical(name, parquet.Repetitions.Optional, schema.FieldList{list}, schema.NewListLogicalType(), -1))
 	default:
-		return arrow.BinaryTypes.String
+		return leaf(schema.StringLogicalType{}, parquet.Types.ByteArray)
 	}
 }
 
 func (w *parquetWriter[T]) Write(row *T) error {
 	for i := range w.columns {
-		appendValue(w.batch.Field(i), w.columns[i].Field(row))
+		w.gathering[i].add(w.columns[i].Field(row))
 	}
-	if w.rows++; w.rows < batchRows {
+	if w.rows++; w.rows%batchRows != 0 {
 		return nil
 	}
-	return w.flush()
+	return w.flush(w.rows%groupRows == 0)
 }
 
-func appendValue(column array.Builder, field event.Value) {
+func (w *parquetWriter[T]) Close() error {
+	if err := cmp.Or(w.flush(true), w.encoder.Wait()); err != nil {
+		return err
+	}
+	err := w.file.Close()
+	return cmp.Or(w.sink.err, err)
+}
+
+func (w *parquetWriter[T]) flush(endGroup bool) error {
+	if err := w.encoder.Wait(); err != nil || w.sink.err != nil {
+		return cmp.Or(err, w.sink.err)
+	}
+	w.gathering, w.encoding = w.encoding, w.gathering
+	w.encoder.Go(func() error { return w.encode(endGroup) })
+	return nil
+}
+
+func (w *parquetWriter[T]) encode(endGroup bool) error {
+	for i := 0; i < len(w.encoding) && len(w.encoding[i].defined) > 0; i++ {
+		if w.group == nil {
+			w.group = w.file.AppendBufferedRowGroup()
+		}
+		column, err := w.group.Column(i)
+		if err == nil {
+			err = w.encoding[i].writeTo(column)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if group := w.group; endGroup && group != nil {
+		w.group = nil
+		return group.Close()
+	}
+	return nil
+}
+
+// batch is a run of one column's values, as Parquet takes them: those that are
+// not null, in the slice of their type, and levels that say where they belong.
+type batch struct {
+	defined, repeated []int16
+
+	texts    []parquet.ByteArray
+	integers []int64
+	floats   []float64
+	bools    []bool
+}
+
+func (b *batch) add(field event.Value) {
 	if field.Null() {
-		column.AppendNull()
+		b.defined = append(b.defined, 0)
 		return
 	}
 	switch field := field.(type) {
 	case *event.Text:
-		column.(*array.StringBuilder).Append(string(*field))
+		b.addText(string(*field))
 	case *event.ID:
-		column.(*array.StringBuilder).Append(field.String())
+		b.addText(field.String())
 	case *event.Int:
-		column.(*array.Int64Builder).Append(field.Value)
-	case *event.Float:
-		column.(*array.Float64Builder).Append(field.Value)
+		b.integers = append(b.integers, field.Value)
 	case *event.Money:
-		column.(*array.Decimal128Builder).Append(decimal128.FromI64(field.Cents))
-	case *event.Bool:
-		column.(*array.BooleanBuilder).Append(field.Value)
+		b.integers = append(b.integers, field.Cents)
 	case *event.Time:
-		column.(*array.TimestampBuilder).Append(arrow.Timestamp(field.Seconds() * 1e6))
+		b.integers = append(b.integers, field.Seconds()*1e6)
+	case *event.Float:
+		b.floats = append(b.floats, field.Value)
+	case *event.Bool:
+		b.bools = append(b.bools, field.Value)
 	case *event.Flags:
-		list := column.(*array.ListBuilder)
-		list.Append(true)
-		list.ValueBuilder().(*array.StringBuilder).AppendValues(*field, nil)
+		const element = 3 // the level at which the list, an entry and its text are all there
+		for i, flag := range *field {
+			b.addText(flag)
+			b.defined, b.repeated = append(b.defined, element), append(b.repeated, int16(min(i, 1)))
+		}
+		if len(*field) > 0 {
+			return
+		}
+		b.repeated = append(b.repeated, 0)
 	}
+	b.defined = append(b.defined, 1)
 }
 
-func (w *parquetWriter[T]) flush() error {
-	if w.rows == 0 {
-		return nil
-	}
-	w.rows = 0
-	batch := w.batch.NewRecord()
-	defer batch.Release()
-	return w.file.WriteBuffered(batch)
+// addText shares the string's bytes, which the library only reads.
+func (b *batch) addText(s string) {
+	b.texts = append(b.texts, unsafe.Slice(unsafe.StringData(s), len(s)))
 }
 
-func (w *parquetWriter[T]) Close() error {
-	defer w.batch.Release()
-	return cmp.Or(w.flush(), w.file.Close())
+func (b *batch) writeTo(column file.ColumnChunkWriter) (err error) {
+	switch column := column.(type) {
+	case *file.ByteArrayColumnChunkWriter:
+		_, err = column.WriteBatch(b.texts, b.defined, b.repeated)
+	case *file.Int64ColumnChunkWriter:
+		_, err = column.WriteBatch(b.integers, b.defined, nil)
+	case *file.Float64ColumnChunkWriter:
+		_, err = column.WriteBatch(b.floats, b.defined, nil)
+	case *file.BooleanColumnChunkWriter:
+		_, err = column.WriteBatch(b.bools, b.defined, nil)
+	}
+	*b = batch{b.defined[:0], b.repeated[:0], b.texts[:0], b.integers[:0], b.floats[:0], b.bools[:0]}
+	return err
 }

@@ -23,17 +23,17 @@ type tableRow struct {
 
 // tableColumns has the publishers' names.
 var tableColumns = event.Columns[tableRow]{
-	{Name: "LocationID", Field: func(r *tableRow) event.Value { return &r.id }},
-	{Name: "Borough", Field: func(r *tableRow) event.Value { return (*event.Text)(&r.zone.Borough) }},
-	{Name: "Zone", Field: func(r *tableRow) event.Value { return (*event.Text)(&r.zone.Name) }},
-	{Name: "service_zone", Field: func(r *tableRow) event.Value { return (*event.Text)(&r.zone.ServiceZone) }},
-	{Name: "DATE", Field: func(r *tableRow) event.Value { return &r.date }},
-	{Name: "PRCP", Field: func(r *tableRow) event.Value { return &r.weather.Precipitation }},
-	{Name: "SNWD", Field: func(r *tableRow) event.Value { return &r.weather.SnowDepth }},
-	{Name: "SNOW", Field: func(r *tableRow) event.Value { return &r.weather.Snowfall }},
-	{Name: "TMAX", Field: func(r *tableRow) event.Value { return &r.weather.MaxTemperature }},
-	{Name: "TMIN", Field: func(r *tableRow) event.Value { return &r.weather.MinTemperature }},
-	{Name: "AWND", Field: func(r *tableRow) event.Value { return &r.weather.Wind }},
+	event.NewColumn("LocationID", func(r *tableRow) event.Value { return &r.id }),
+	event.NewColumn("Borough", func(r *tableRow) event.Value { return (*event.Text)(&r.zone.Borough) }),
+	event.NewColumn("Zone", func(r *tableRow) event.Value { return (*event.Text)(&r.zone.Name) }),
+	event.NewColumn("service_zone", func(r *tableRow) event.Value { return (*event.Text)(&r.zone.ServiceZone) }),
+	event.NewColumn("DATE", func(r *tableRow) event.Value { return &r.date }),
+	event.NewColumn("PRCP", func(r *tableRow) event.Value { return &r.weather.Precipitation }),
+	event.NewColumn("SNWD", func(r *tableRow) event.Value { return &r.weather.SnowDepth }),
+	event.NewColumn("SNOW", func(r *tableRow) event.Value { return &r.weather.Snowfall }),
+	event.NewColumn("TMAX", func(r *tableRow) event.Value { return &r.weather.MaxTemperature }),
+	event.NewColumn("TMIN", func(r *tableRow) event.Value { return &r.weather.MinTemperature }),
+	event.NewColumn("AWND", func(r *tableRow) event.Value { return &r.weather.Wind }),
 }
 
 func checkHeader(has []string) error {

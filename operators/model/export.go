@@ -17,14 +17,14 @@ type Exported struct {
 // ExportColumns lists the features, and then what is not one.
 var ExportColumns = func() (columns event.Columns[Exported]) {
 	for i, f := range Features {
-		columns = append(columns, event.Column[Exported]{Name: f.Name, Field: func(e *Exported) event.Value { return &e.features[i] }})
+		columns = append(columns, event.NewColumn(f.Name, func(e *Exported) event.Value { return &e.features[i] }))
 	}
 	return append(columns, event.Columns[Exported]{
-		{Name: "pickup_datetime", Field: func(e *Exported) event.Value { return &e.pickup }},
-		{Name: "tip_amount", Field: func(e *Exported) event.Value { return &e.tip }},
-		{Name: "tip_rate", Field: func(e *Exported) event.Value { return &e.rate }},
-		{Name: "tipped", Field: func(e *Exported) event.Value { return &e.tipped }},
-		{Name: "tip_class", Field: func(e *Exported) event.Value { return &e.class }},
+		event.NewColumn("pickup_datetime", func(e *Exported) event.Value { return &e.pickup }),
+		event.NewColumn("tip_amount", func(e *Exported) event.Value { return &e.tip }),
+		event.NewColumn("tip_rate", func(e *Exported) event.Value { return &e.rate }),
+		event.NewColumn("tipped", func(e *Exported) event.Value { return &e.tipped }),
+		event.NewColumn("tip_class", func(e *Exported) event.Value { return &e.class }),
 	}...)
 }()
 

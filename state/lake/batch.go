@@ -10,7 +10,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
@@ -44,6 +43,7 @@ type Batch struct {
 	open    []*openFile // the last was written last
 	done    []*addFile
 	checked map[string][]*addFile // by month, the files that its rides were looked up in
+	folders map[[2]int64]string   // by year and month
 }
 
 type openFile struct {
@@ -53,17 +53,23 @@ type openFile struct {
 
 // Begin starts a batch of rides from a stream or, given "", from files.
 func (t *Table) Begin(stream string) *Batch {
-	return &Batch{table: t, stream: stream, checked: map[string][]*addFile{}}
+	return &Batch{table: t, stream: stream, checked: map[string][]*addFile{}, folders: map[[2]int64]string{}}
 }
 
 // folderOf names the partition of a ride.
-func folderOf(ride *event.Prediction) string {
-	return partitionColumns[0] + "=" + strconv.FormatInt(ride.From.Year.Value, 10) + "/" + partitionColumns[1] + "=" + strconv.FormatInt(ride.From.Month.Value, 10)
+func (b *Batch) folderOf(ride *event.Prediction) string {
+	month := [2]int64{ride.From.Year.Value, ride.From.Month.Value}
+	folder, ok := b.folders[month]
+	if !ok {
+		folder = fmt.Sprintf("%s=%d/%s=%d", partitionColumns[0], month[0], partitionColumns[1], month[1])
+		b.folders[month] = folder
+	}
+	return folder
 }
 
 // Add writes a ride to the file of its month, unless the table has it.
 func (b *Batch) Add(ride *event.Prediction) error {
-	month := folderOf(ride)
+	month := b.folderOf(ride)
 	rivals, listed := b.checked[month]
 	if !listed {
 		rivals = b.table.rivals(month, b.stream)
@@ -138,7 +144,16 @@ func (b *Batch) commit(operation string, tags map[string]string, actions []actio
 		file.DataChange, file.Tags = operation != optimize, tags
 		actions = append(actions, action{Add: file})
 	}
-	err := b.table.commit(operation, actions, func() bool { return valid() && !b.overtaken() })
+	var unreadable error
+	err := b.table.commit(operation, actions, func() bool {
+		if !valid() {
+			return false
+		}
+		var overtaken bool
+		overtaken, unreadable = b.overtaken()
+		return !overtaken && unreadable == nil
+	})
+	err = cmp.Or(unreadable, err)
 	if err == nil || errors.Is(err, errUncertain) {
 		b.done = nil // The log has them now.
 	}

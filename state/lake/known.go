@@ -55,7 +55,7 @@ func (t *Table) know(month string, files []*addFile) (k *known, err error) {
 	return k, err
 }
 
-var idColumn = event.Columns[event.ID]{{Name: "id", Field: func(id *event.ID) event.Value { return id }}}
+var idColumn = event.Columns[event.ID]{event.NewColumn("id", func(id *event.ID) event.Value { return id })}
 
 func (t *Table) readIDs(month string, files []*addFile) (*known, error) {
 	var rows int64
@@ -77,8 +77,8 @@ func (t *Table) readIDs(month string, files []*addFile) (*known, error) {
 }
 
 // overtaken reports whether another writer has added one of the batch's rides
-// since it was looked up. If that cannot be read, it may have.
-func (b *Batch) overtaken() bool {
+// since it was looked up.
+func (b *Batch) overtaken() (bool, error) {
 	for month, checked := range b.checked {
 		added := slices.DeleteFunc(b.table.rivals(month, b.stream), func(f *addFile) bool {
 			return slices.ContainsFunc(checked, func(old *addFile) bool { return old.Path == f.Path })
@@ -88,9 +88,9 @@ func (b *Batch) overtaken() bool {
 		}
 		theirs, errTheirs := b.table.readIDs(month, added)
 		ours, errOurs := b.table.readIDs(month, slices.DeleteFunc(slices.Clone(b.done), func(f *addFile) bool { return path.Dir(f.Path) != month }))
-		if errTheirs != nil || errOurs != nil || slices.ContainsFunc(ours.ids, theirs.has) {
-			return true
+		if err := cmp.Or(errTheirs, errOurs); err != nil || slices.ContainsFunc(ours.ids, theirs.has) {
+			return err == nil, err
 		}
 	}
-	return false
+	return false, nil
 }

@@ -1,0 +1,59 @@
+package event
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+)
+
+// place is where a field lies in its event. Finding a field by its offset, and not
+// through the accessor of each struct around it, halves the cost of encoding a ride.
+type place struct {
+	offset uintptr
+	kind   kind
+}
+
+type kind uint8
+
+const (
+	textKind kind = iota
+	intKind
+	floatKind
+	moneyKind
+	boolKind
+	timeKind
+	idKind
+	flagsKind
+)
+
+func placeOf[T any](event *T, field Value) place {
+	offset := reflect.ValueOf(field).Pointer() - uintptr(unsafe.Pointer(event))
+	for kind := textKind; kind <= flagsKind && offset < unsafe.Sizeof(*event); kind++ {
+		if reflect.TypeOf(kind.at(nil)) == reflect.TypeOf(field) {
+			return place{offset, kind}
+		}
+	}
+	panic(fmt.Sprintf("event: a column's %T is not within its %T", field, *event))
+}
+
+func (k kind) at(field unsafe.Pointer) Value {
+	switch k {
+	case textKind:
+		return (*Text)(field)
+	case intKind:
+		return (*Int)(field)
+	case floatKind:
+		return (*Float)(field)
+	case moneyKind:
+		return (*Money)(field)
+	case boolKind:
+		return (*Bool)(field)
+	case timeKind:
+		return (*Time)(field)
+	case idKind:
+		return (*ID)(field)
+	case flagsKind:
+		return (*Flags)(field)
+	}
+	return nil
+}
