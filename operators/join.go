@@ -123,7 +123,7 @@ func (j *join) read(l *lane) *Output {
 	}
 	h := half{packed: r.packed, at: at, arrived: r.Arrived, pickup: r.pickup, replay: r.Replay, tipped: r.tipped, misplaced: r.Misplaced}
 	if j.waiting[side.Other()].get(id) != nil {
-		return j.pair(h, j.stopWaiting(side.Other(), id))
+		return j.pair(id, h, j.stopWaiting(side.Other(), id))
 	}
 	first, open, withTip := j.waiting[side].get(id), j.open.get(id), j.settled.get(id)
 	switch {
@@ -207,7 +207,7 @@ func (j *join) stopWaiting(side event.Side, id event.ID) half {
 }
 
 // pair makes a ride of two halves, given in either order.
-func (j *join) pair(trip, fare half) *Output {
+func (j *join) pair(id event.ID, trip, fare half) *Output {
 	if trip.at.Side == event.Fares {
 		trip, fare = fare, trip
 	}
@@ -223,7 +223,9 @@ func (j *join) pair(trip, fare half) *Output {
 	if trip.pickup.Pass() == event.UnknownPass {
 		ride.Trip.Pickup = fare.pickup
 	}
-	ride.ID = ride.Trip.ID()
+	if ride.ID = id; trip.pickup.Pass() != event.OnlyPass { // They may have met under a twin's id.
+		ride.ID = ride.Trip.ID()
+	}
 	ride.Replay = event.BoolOf(j.out.Replay != 0)
 	ride.Settled = event.BoolOf(fare.tipped || fare.replay != 0 || j.published.settlement(ride.ID) == untipped)
 	j.out.Receipt = rideReceipt(Predicted, ride)

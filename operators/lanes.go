@@ -53,6 +53,11 @@ func (p *Pipeline) Feed(lane Lane, batch Batch) bool {
 	return further
 }
 
+// Behind reports whether the broker had more in any lane than its last batch.
+func (p *Pipeline) Behind() bool {
+	return slices.ContainsFunc(p.join.lanes, func(l *lane) bool { return l.batch.Behind })
+}
+
 func (j *join) lane(name Lane) *lane {
 	if i := slices.IndexFunc(j.lanes, func(l *lane) bool { return l.Lane == name }); i >= 0 {
 		return j.lanes[i]

@@ -1,15 +1,18 @@
 package operators
 
 import (
+	"encoding/binary"
 	"iter"
+	"math/rand/v2"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/operators/internal/index"
 )
 
 // queue is a map from ride to V that keeps its entries in order of arrival.
 // Its nodes are reused, so its memory follows the most it has held at once.
 type queue[V any] struct {
-	index map[event.ID]int32
+	index index.Index
 	nodes []node[V] // nodes[0] closes the ring: its next is the oldest entry
 	free  int32     // first of a chain of unused nodes, or 0
 }
@@ -20,15 +23,28 @@ type node[V any] struct {
 	value      V
 }
 
-func newQueue[V any]() *queue[V] {
-	return &queue[V]{index: map[event.ID]int32{}, nodes: make([]node[V], 1)}
-}
+func newQueue[V any]() *queue[V] { return &queue[V]{nodes: make([]node[V], 1)} }
 
-func (q *queue[V]) len() int { return len(q.index) }
+func (q *queue[V]) len() int { return q.index.Len() }
+
+// hashSeed is odd, and keeps a producer from choosing keys that collide.
+var hashSeed = rand.Uint64() | 1
+
+func hashOf(id event.ID) uint32 { return uint32(binary.LittleEndian.Uint64(id[:]) * hashSeed >> 32) }
+
+// find returns the node of a ride, or 0.
+func (q *queue[V]) find(id event.ID) int32 {
+	for i := range q.index.Candidates(hashOf(id)) {
+		if q.nodes[i].id == id {
+			return i
+		}
+	}
+	return 0
+}
 
 // get returns a ride's value, valid until the next change, or nil.
 func (q *queue[V]) get(id event.ID) *V {
-	if i, ok := q.index[id]; ok {
+	if i := q.find(id); i != 0 {
 		return &q.nodes[i].value
 	}
 	return nil
@@ -57,13 +73,13 @@ func (q *queue[V]) push(id event.ID, value V) {
 	last := q.nodes[0].prev
 	q.nodes[i] = node[V]{id: id, prev: last, value: value}
 	q.nodes[last].next, q.nodes[0].prev = i, i
-	q.index[id] = i
+	q.index.Add(hashOf(id), i)
 }
 
 // remove takes out a ride that is in the queue.
 func (q *queue[V]) remove(id event.ID) V {
-	i := q.index[id]
-	delete(q.index, id)
+	i := q.find(id)
+	q.index.Remove(hashOf(id), i)
 	removed := q.nodes[i]
 	q.nodes[removed.prev].next, q.nodes[removed.next].prev = removed.next, removed.prev
 	q.nodes[i], q.free = node[V]{next: q.free}, i

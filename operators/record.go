@@ -1,7 +1,8 @@
 package operators
 
 import (
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 	"strconv"
 
 	"github.com/tipstream/tipstream/event"
@@ -36,7 +37,9 @@ type Millis = int64
 type ReplayID uint64
 
 // String returns the id as 16 hex digits.
-func (id ReplayID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
+func (id ReplayID) String() string {
+	return hex.EncodeToString(binary.BigEndian.AppendUint64(make([]byte, 0, 8), uint64(id)))
+}
 
 // MarshalText writes what String returns.
 func (id ReplayID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }

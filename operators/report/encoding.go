@@ -16,9 +16,9 @@ func (s *Set) Append(b []byte, names ...string) []byte {
 			continue
 		}
 		rows = rows[:0]
-		for key, at := range t.rows {
-			rows = appendBlock(rows, key)
-			for _, w := range t.sums[at : at+t.width] {
+		for row := range t.all() {
+			rows = appendBlock(rows, t.keyOf(row))
+			for _, w := range t.sumsOf(row) {
 				rows = binary.AppendVarint(binary.AppendVarint(rows, int64(w.high)), int64(w.low))
 			}
 		}
@@ -41,7 +41,7 @@ func (s *Set) Merge(encoded []byte, names ...string) error {
 			return fmt.Errorf("the sums of the report %s are of another release", name)
 		}
 		for len(rows.b) > 0 {
-			sums := t.row(rows.block())
+			sums := t.sumsOf(t.row(rows.block()))
 			for i := range sums {
 				sums[i].addWide(wide{uint64(rows.int()), uint64(rows.int())})
 			}

@@ -44,13 +44,12 @@ func Find(name string) (*Report, error) {
 // table holds the sums of one report.
 type table struct {
 	*Report
-	rows    map[string]int // by key, to the place of the row in sums
-	sums    []wide         // each row's count of rides, then the sums of each measure
-	width   int
-	changed map[string]bool // if the report is published
+	rows
+	changed map[int32]bool // if the report is published
 }
 
-// Set holds the sums of every report. It is not safe for concurrent use.
+// Set holds the sums of every report. The zero value has no reports. It is not safe
+// for concurrent use.
 type Set struct {
 	tables []*table
 	key    []byte
@@ -60,7 +59,7 @@ type Set struct {
 func NewSet() *Set {
 	s := &Set{}
 	for _, report := range Catalogue {
-		t := &table{Report: report, rows: map[string]int{}, width: 1, changed: map[string]bool{}}
+		t := &table{Report: report, rows: newRows(), changed: map[int32]bool{}}
 		for _, column := range report.columns {
 			t.width += column.sums
 		}
@@ -87,7 +86,8 @@ func (s *Set) add(r *ride, sign int64) {
 		if t.where != nil && !t.where(r) {
 			continue
 		}
-		sums := s.rowOf(t, r)
+		row := s.rowOf(t, r)
+		sums := t.sumsOf(row)
 		sums[0].add(sign)
 		sums = sums[1:]
 		for i := range t.columns {
@@ -96,8 +96,8 @@ func (s *Set) add(r *ride, sign int64) {
 				sums = sums[column.sums:]
 			}
 		}
-		if t.published && !t.changed[string(s.key)] {
-			t.changed[string(s.key)] = true
+		if t.published {
+			t.changed[row] = true
 		}
 	}
 }
@@ -106,11 +106,12 @@ func (s *Set) add(r *ride, sign int64) {
 func (s *Set) AddMissingMedallions(vendor string, rows int64) {
 	var r ride
 	r.Trip.Vendor = vendor
-	sums := s.rowOf(s.table(Quality), &r)
+	t := s.table(Quality)
+	sums := t.sumsOf(s.rowOf(t, &r))
 	sums[len(sums)-1].add(rows)
 }
 
-func (s *Set) rowOf(t *table, r *ride) []wide {
+func (s *Set) rowOf(t *table, r *ride) int32 {
 	s.key = s.key[:0]
 	for i := range t.by {
 		s.key = t.by[i].append(s.key, r)
@@ -119,15 +120,6 @@ func (s *Set) rowOf(t *table, r *ride) []wide {
 		s.key = t.detail.append(s.key, r)
 	}
 	return t.row(s.key)
-}
-
-func (t *table) row(key []byte) []wide {
-	at, ok := t.rows[string(key)]
-	if !ok {
-		at = len(t.sums)
-		t.rows[string(key)], t.sums = at, append(t.sums, make([]wide, t.width)...)
-	}
-	return t.sums[at : at+t.width]
 }
 
 // Result is a report as it is shown. A value is nil, a string, an int64 or a float64.
@@ -152,7 +144,7 @@ type detail struct {
 // Result works out a report, leaving out groups with fewer rides than least.
 func (s *Set) Result(report *Report, least int64) Result {
 	t := s.table(report.Name)
-	return t.result(maps.Keys(t.rows), func(g *group) bool {
+	return t.result(t.all(), func(g *group) bool {
 		return g.rides >= least && slices.ContainsFunc(g.sums, func(w wide) bool { return w != wide{} })
 	})
 }
@@ -164,7 +156,7 @@ func (s *Set) Changes() Result {
 	return t.result(maps.Keys(t.changed), func(*group) bool { return true })
 }
 
-func (t *table) result(keys iter.Seq[string], keep func(*group) bool) Result {
+func (t *table) result(rows iter.Seq[int32], keep func(*group) bool) Result {
 	result := Result{Rows: [][]any{}}
 	for _, k := range t.by {
 		result.Columns = append(result.Columns, k.name)
@@ -172,7 +164,7 @@ func (t *table) result(keys iter.Seq[string], keep func(*group) bool) Result {
 	for _, column := range t.columns {
 		result.Columns = append(result.Columns, column.name)
 	}
-	for packed, g := range t.groups(keys) {
+	for packed, g := range t.groups(rows) {
 		if !keep(g) {
 			continue
 		}
@@ -202,10 +194,11 @@ func (t *table) result(keys iter.Seq[string], keep func(*group) bool) Result {
 	return result
 }
 
-func (t *table) groups(keys iter.Seq[string]) map[string]*group {
+func (t *table) groups(rows iter.Seq[int32]) map[string]*group {
 	groups := map[string]*group{}
-	for packed := range keys {
-		sums, rest := t.sums[t.rows[packed]:][:t.width], packed
+	for row := range rows {
+		packed := string(t.keyOf(row))
+		sums, rest := t.sumsOf(row), packed
 		for range t.by {
 			rest = skipValue(rest)
 		}

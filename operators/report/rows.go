@@ -1,0 +1,52 @@
+package report
+
+import (
+	"bytes"
+	"hash/maphash"
+	"iter"
+
+	"github.com/tipstream/tipstream/operators/internal/index"
+)
+
+// rows holds a key and some sums for each group of rides, in arrays that have no
+// pointers. Rows are numbered from 1, and never removed.
+type rows struct {
+	width int
+	sums  []wide // each row's count of rides, then the sums of each measure
+	keys  []byte
+	ends  []int // of each row's key
+	index index.Index
+	last  int32 // Many reports put one ride after another in the same row.
+}
+
+func newRows() rows { return rows{width: 1, ends: []int{0}} }
+
+func (r *rows) keyOf(row int32) []byte  { return r.keys[r.ends[row-1]:r.ends[row]] }
+func (r *rows) sumsOf(row int32) []wide { return r.sums[int(row-1)*r.width:][:r.width] }
+
+var hashSeed = maphash.MakeSeed()
+
+// row returns the row with a key, and adds it if need be.
+func (r *rows) row(key []byte) int32 {
+	if r.last != 0 && bytes.Equal(r.keyOf(r.last), key) {
+		return r.last
+	}
+	hash := uint32(maphash.Bytes(hashSeed, key))
+	for r.last = range r.index.Candidates(hash) {
+		if bytes.Equal(r.keyOf(r.last), key) {
+			return r.last
+		}
+	}
+	r.last = int32(len(r.ends))
+	r.keys, r.sums = append(r.keys, key...), append(r.sums, make([]wide, r.width)...)
+	r.ends = append(r.ends, len(r.keys))
+	r.index.Add(hash, r.last)
+	return r.last
+}
+
+func (r *rows) all() iter.Seq[int32] {
+	return func(yield func(int32) bool) {
+		for row := int32(1); int(row) < len(r.ends) && yield(row); row++ {
+		}
+	}
+}
