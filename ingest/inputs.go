@@ -226,7 +226,7 @@ func (in *Inputs) each(ctx context.Context, files []File, visit func(*Row) error
 	var before, rows int64
 	for i, s := range in.Sources {
 		files[i].Name, files[i].NoMedallion = s.Name, map[string]int64{}
-		for row, err := range s.Rows(in.options.DateOrder) {
+		for row, err := range ahead(s.Rows(in.options.DateOrder)) {
 			if badRow, ok := errors.AsType[*BadRow](err); ok {
 				if files[i].Bad++; badRow.noMedallion {
 					files[i].NoMedallion[badRow.vendor]++

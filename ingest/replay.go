@@ -45,20 +45,15 @@ func (r *Replayer) Send(ctx context.Context, sorted *Sorted, plan *Plan) error {
 		out := chunker{ctx: stagesCtx, chunks: chunks}
 		pace := pacer{speed: r.Speed}
 		number := int64(-1)
-		for row, err := range sorted.Rows() {
+		for half, err := range sorted.Halves(plan) {
 			if err != nil {
 				return err
 			}
-			for _, side := range event.Sides {
-				if !row.Holds[side] || plan.Skipped[row.Source] != "" {
-					continue
-				}
-				if number++; number < surelySent || arrived[number] {
-					continue
-				}
-				if err := out.add(row, side, broker.ReplayRow{Replay: replay.ID, Number: number}, pace.wait(row.Trip.Pickup)); err != nil {
-					return err
-				}
+			if number++; number < surelySent || arrived[number] {
+				continue
+			}
+			if err := out.add(half.Row, half.Side, broker.ReplayRow{Replay: replay.ID, Number: number}, pace.wait(half.Trip.Pickup)); err != nil {
+				return err
 			}
 		}
 		return out.flush()

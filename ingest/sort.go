@@ -76,7 +76,7 @@ func (s *Sorted) Close() { s.stop() }
 // Rows yields each row, once. A row is valid until the next,
 // and has a full key: one that came without gets a made-up one.
 func (s *Sorted) Rows() iter.Seq2[*Row, error] {
-	return func(yield func(*Row, error) bool) {
+	return ahead(func(yield func(*Row, error) bool) {
 		var keys keyMaker
 		var row Row
 		for it := range s.items {
@@ -88,7 +88,7 @@ func (s *Sorted) Rows() iter.Seq2[*Row, error] {
 		if err := <-s.failed; err != nil {
 			yield(nil, sortError(err))
 		}
-	}
+	})
 }
 
 func sortError(err error) error {

@@ -1,12 +1,12 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -109,38 +109,25 @@ func (l *lakeWriter) land(ctx, stop context.Context, table *lake.Table, follow b
 	if follow {
 		go func() { l.awaitInterval(reading, stop); enough() }()
 	}
-	batch := table.Begin(stream.ID)
-	defer batch.Abort()
-	through := after
-	var ride event.Prediction
-	for message, err := range l.NATS.Read(reading, broker.Span{After: after.Sequence, Follow: follow}) {
-		if err != nil && reading.Err() != nil && ctx.Err() == nil {
-			break
-		} else if err != nil {
-			return err
-		}
-		through = lake.Mark(message.Mark)
-		if origin, ours := message.Origin(); !ours || !origin.Receipt.Settles() {
-			continue
-		}
-		if err := ride.UnmarshalJSON(message.Data); err != nil {
-			return fmt.Errorf("message %d: %w", message.Sequence, err)
-		}
-		if err := batch.Add(&ride); err != nil {
-			return err
-		}
+	rides := landing{l.Worker, stream.ID, table.Begin(stream.ID), after}
+	defer rides.batch.Abort()
+	if follow && l.handover != nil {
+		err = rides.receive(reading)
+	} else {
+		err = rides.read(reading, follow, toTheEnd)
 	}
-	if through != after {
-		if err := batch.CommitStream(after, through); err != nil {
-			return err
-		}
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+		return err
+	}
+	if err := rides.commit(ctx, after); err != nil {
+		return err
 	}
 	// A failure here costs only speed.
 	if err := table.Maintain(); err != nil {
 		l.config.Log.Warn("the lake could not be tidied", "cause", err)
 	}
 	l.showLake(ctx, func(s *state.Lake) {
-		*s = state.Lake{Sequence: through.Sequence, Version: table.Version, Rides: table.Rows()}
+		*s = state.Lake{Sequence: rides.through.Sequence, Version: table.Version, Rides: table.Rows()}
 	})
 	return nil
 }

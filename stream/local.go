@@ -7,6 +7,7 @@ import (
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/operators/report"
 )
 
 // Local runs the pipeline over history with no broker. The halves of a ride
@@ -35,6 +36,7 @@ func NewLocal(reference *atlas.Atlas, scorer *model.Model, emit func(*operators.
 	config := operators.Defaults()
 	config.Budget = 2 * stepsAtOnce // Repeats are adjacent too, so little need be remembered.
 	l := &Local{pipeline: operators.NewPipeline(config, reference, scorer), emit: emit}
+	l.pipeline.Reports = &report.Set{} // Nothing could read them.
 	for _, side := range event.Sides {
 		l.pipeline.AddLane(operators.Position{Lane: operators.Lane{Side: side}})
 	}

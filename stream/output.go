@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tipstream/tipstream/event"
@@ -22,7 +20,6 @@ import (
 const (
 	// parcelsInFlight, times stepsAtOnce, bounds the messages that await an answer.
 	parcelsInFlight = 8
-	ackTimeout      = 10 * time.Second
 	// statusEvery is how often a busy shard stores its status.
 	statusEvery = 100 * time.Millisecond
 )
@@ -31,22 +28,26 @@ const (
 // checkpoints once the messages before them are acknowledged.
 type output struct {
 	*task
-	js     jetstream.JetStream
-	buffer []byte
-	open   parcel // being filled
-	err    error  // the first failure to publish into it
+	sender  *broker.Sender
+	open    parcel                  // being filled
+	spare   chan []operators.Output // from parcels that are done with
+	message nats.Msg                // reused for each output
 
-	parcels    chan parcel
-	snapshots  chan parcel
-	saving     atomic.Bool
-	unanswered atomic.Int64 // bytes
-	confirmed  atomic.Pointer[operators.Progress]
-	sequence   uint64 // of the last message confirmed
+	parcels     chan parcel
+	snapshots   chan parcel
+	saving      atomic.Bool
+	unanswered  atomic.Int64 // bytes
+	confirmed   atomic.Pointer[operators.Progress]
+	sequence    uint64 // of the last message confirmed
+	lakeStalled bool   // see handOver
 }
 
 // parcel is a run of messages, and the state of the pipeline after them.
 type parcel struct {
-	acks     []jetstream.PubAckFuture
+	outputs  []operators.Output
+	hourly   [][]byte // rows, which follow the outputs
+	backlog  bool     // more is waiting to be processed
+	batch    *broker.Batch
 	progress operators.Progress
 	bytes    int64
 	last     bool
@@ -56,17 +57,18 @@ type parcel struct {
 	sequence   uint64
 }
 
+func (p *parcel) size() int { return len(p.outputs) + len(p.hourly) }
+
 func newOutput(t *task, sequence uint64) (*output, error) {
-	// A client of its own, so that a failed task's answers reach no other. The
-	// parcels, not the client, bound what is in flight.
-	js, err := jetstream.New(t.NATS.JetStream.Conn(), jetstream.WithPublishAsyncMaxPending(math.MaxInt32))
-	o := &output{task: t, js: js, parcels: make(chan parcel, parcelsInFlight), snapshots: make(chan parcel, 1), sequence: sequence}
+	sender, err := t.NATS.NewSender()
+	o := &output{task: t, sender: sender, parcels: make(chan parcel, parcelsInFlight), snapshots: make(chan parcel, 1), sequence: sequence}
+	o.spare = make(chan []operators.Output, parcelsInFlight+2) // with the one at each end
 	o.confirmed.Store(new(t.pipeline.Progress()))
 	return o, err
 }
 
 func (o *output) close() {
-	o.js.CleanupPublisher()
+	o.sender.Close()
 	o.room.answered.Add(o.unanswered.Load())
 }
 
@@ -80,58 +82,72 @@ func (o *output) awaitLease(ctx context.Context) error {
 	return nil
 }
 
-// publish sends one of the pipeline's outputs.
-func (o *output) publish(out *operators.Output) {
+// add puts one of the pipeline's outputs in the open parcel.
+func (o *output) add(out *operators.Output) {
+	if o.open.outputs == nil && len(o.spare) > 0 {
+		o.open.outputs = <-o.spare
+	}
+	o.open.outputs = append(o.open.outputs, *out)
+}
+
+// publish sends a parcel's messages.
+func (o *output) publish(p *parcel) error {
+	p.batch = o.sender.Begin(p.size())
+	for i := range p.outputs {
+		if err := o.send(p, o.encode(&p.outputs[i])); err != nil {
+			return err
+		}
+	}
+	for _, row := range p.hourly {
+		if err := o.send(p, &nats.Msg{Subject: o.NATS.Subject(broker.Hourly), Data: row}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// encode returns a message that is valid until the next call.
+func (o *output) encode(out *operators.Output) *nats.Msg {
+	message := &o.message
 	origin := broker.Origin{Shard: o.shard, Receipt: out.Receipt, Replay: out.Replay}
-	message := &nats.Msg{Header: origin.Header()}
+	origin.SetIn(message)
 	if out.Kind == operators.Rejected {
 		out.Reject.Topic = o.Kafka.Topic(out.At.Side)
-		message.Subject = o.NATS.Subject(broker.Rejects)
-		message.Data = out.Reject.JSON()
-	} else {
-		feed := broker.Predictions
-		if out.Kind == operators.Settled {
-			feed = broker.Settled
-		}
-		// The client copies the bytes, and with no retries never reads them again.
-		o.buffer = event.PredictionColumns.AppendJSON(o.buffer[:0], &out.Ride)
-		message.Subject, message.Data = o.NATS.RideSubject(feed, out.Ride.Trip.Medallion), o.buffer
+		message.Subject, message.Data = o.NATS.Subject(broker.Rejects), out.Reject.JSON()
+		return message
 	}
-	o.send(message)
+	feed := broker.Predictions
+	if out.Kind == operators.Settled {
+		feed = broker.Settled
+	}
+	message.Subject = o.NATS.RideSubject(feed, out.Ride.Trip.Medallion)
+	message.Data = event.PredictionColumns.AppendJSON(message.Data[:0], &out.Ride)
+	return message
 }
 
-// send publishes a message, as part of the open parcel.
-func (o *output) send(message *nats.Msg) {
-	if o.err != nil {
-		return // Nothing may follow a gap.
-	}
+func (o *output) send(p *parcel, message *nats.Msg) error {
 	if o.claim.Age() > state.Lease { // The process has been frozen, and another may have the shard.
-		o.err = errors.New("the lease on the shard ran out")
-		return
+		return errors.New("the lease on the shard ran out")
 	}
 	const overhead = 150 // of headers and the store
-	o.open.bytes += int64(len(message.Subject) + len(message.Data) + overhead)
-	var ack jetstream.PubAckFuture
-	if ack, o.err = o.js.PublishMsgAsync(message, noRetries...); o.err == nil {
-		o.open.acks = append(o.open.acks, ack)
-	}
+	p.bytes += int64(len(message.Subject) + len(message.Data) + overhead)
+	return p.batch.Send(message)
 }
-
-var noRetries = []jetstream.PublishOpt{jetstream.WithRetryAttempts(0)}
 
 // canSave reports whether the last checkpoint has been stored.
 func (o *output) canSave() bool { return !o.saving.Load() }
 
-// seal closes the open parcel, with the rest of p. It waits if too many are
+// seal publishes the open parcel, and passes it on to be confirmed. It waits if too many are
 // unacknowledged.
-func (o *output) seal(ctx context.Context, p parcel) error {
-	if o.err != nil {
-		return fmt.Errorf("publishing to NATS: %w", o.err)
+func (o *output) seal(ctx context.Context) error {
+	p := o.open
+	o.open = parcel{}
+	if err := o.publish(&p); err != nil {
+		return fmt.Errorf("publishing to NATS: %w", err)
 	}
 	if p.checkpoint {
 		o.saving.Store(true)
 	}
-	p.acks, p.bytes, o.open = o.open.acks, o.open.bytes, parcel{}
 	o.room.sent.Add(p.bytes)
 	o.unanswered.Add(p.bytes)
 	select {
@@ -163,25 +179,22 @@ func (o *output) confirm(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		timeout := time.After(ackTimeout)
-		for _, future := range p.acks {
-			select {
-			case ack := <-future.Ok():
-				o.sequence = max(o.sequence, ack.Sequence)
-			case err := <-future.Err():
-				return fmt.Errorf("publishing to NATS: %w", err)
-			case <-timeout:
-				return errors.New("NATS has stopped acknowledging messages")
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		stored, err := p.batch.Wait(ctx)
+		if err != nil {
+			return fmt.Errorf("publishing to NATS: %w", err)
+		}
+		o.sequence = max(o.sequence, stored.Last, p.sequence)
+		if stored.Unbroken && o.handover != nil {
+			o.handOver(ctx, &p, stored.Last)
+		}
+		if p.outputs != nil {
+			o.spare <- p.outputs[:0]
 		}
 		o.confirmed.Store(new(p.progress))
 		o.room.answered.Add(p.bytes)
 		o.unanswered.Add(-p.bytes)
 		if p.checkpoint {
-			p.acks, p.sequence = nil, max(p.sequence, o.sequence)
-			o.sequence = p.sequence
+			p.sequence = o.sequence
 			select {
 			case o.snapshots <- p:
 			case <-ctx.Done():

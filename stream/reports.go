@@ -12,7 +12,6 @@ import (
 
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/report"
-	"github.com/tipstream/tipstream/stream/broker"
 )
 
 // A running task answers a report's name with its sums, in pieces that fit a
@@ -48,7 +47,7 @@ func (t *task) publishHourly() bool {
 			row[column] = values[i]
 		}
 		data, _ := json.Marshal(row) // numbers and text cannot fail
-		t.output.send(&nats.Msg{Subject: t.NATS.Subject(broker.Hourly), Data: data})
+		t.output.open.hourly = append(t.output.open.hourly, data)
 	}
 	return len(changes.Rows) > 0
 }

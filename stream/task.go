@@ -28,7 +28,8 @@ const (
 // full:
 //
 //	fetchers ─batches─▶ process ─parcels─▶ confirm ─snapshots─▶ save
-//	                                          └─ progress ─▶ renew
+//	                                          ├─ progress ─▶ renew
+//	                                          └─ rides ─▶ the lake's writer
 //
 // What keeps each output in the stream once:
 //
@@ -130,7 +131,8 @@ func (t *task) process(ctx context.Context, fetchers []*fetcher, in inbox) (err 
 		if wake = in.fetched; !moved && !saving && !stopping {
 			continue
 		}
-		p := parcel{progress: t.pipeline.Progress(), checkpoint: saving, last: stopping}
+		p := &t.output.open
+		p.progress, p.checkpoint, p.last = t.pipeline.Progress(), saving, stopping
 		if saving {
 			// An idle shard moves its checkpoint past the others' output, so that it holds none of it up.
 			saved = time.Now()
@@ -140,7 +142,7 @@ func (t *task) process(ctx context.Context, fetchers []*fetcher, in inbox) (err 
 				return err
 			}
 		}
-		if err := t.output.seal(ctx, p); err != nil || stopping {
+		if err := t.output.seal(ctx); err != nil || stopping {
 			return err
 		}
 		wake = always
@@ -156,7 +158,8 @@ func (t *task) advance(fetchers []*fetcher) (moved bool) {
 	}
 	feed()
 	t.pipeline.Model = t.Model()
-	moved = t.pipeline.Advance(stepsAtOnce, t.output.publish) > 0 || moved
+	steps := t.pipeline.Advance(stepsAtOnce, t.output.add)
+	moved, t.output.open.backlog = moved || steps > 0, t.pipeline.Behind()
 	feed() // A lane may have come to want a batch that is ready.
 	return moved
 }

@@ -77,6 +77,7 @@ type Worker struct {
 	models    *modelFollower // nil if the model is fixed
 	lake      *lakeWriter    // while it owns shard 0
 	lakeOwner atomic.Bool
+	handover  chan handed // nil unless there is a lake and one shard
 	room      *room
 	// unready counts the tasks that are not running, or is 1 between terms.
 	unready atomic.Int32
@@ -101,7 +102,9 @@ func NewWorker(ctx context.Context, config Config) (*Worker, error) {
 		w.Close()
 		return nil, err
 	}
-	w.config.Join.Sharded = w.store.Layout.Shards > 1
+	if w.config.Join.Sharded = w.store.Layout.Shards > 1; !w.config.Join.Sharded && config.Lake != "" {
+		w.handover = make(chan handed, handoverRides)
+	}
 	return w, nil
 }
 

@@ -178,20 +178,15 @@ func (s *scoring) run(ctx context.Context, table *lake.Table, write func(*event.
 // feed passes the planned rows through a pipeline.
 func (s *scoring) feed(local *stream.Local, sorted *ingest.Sorted, plan *ingest.Plan) error {
 	progress := ingest.Progress{Stage: "scoring", Total: plan.Replay.Trips + plan.Replay.Fares}
-	for row, err := range sorted.Rows() {
+	for half, err := range sorted.Halves(plan) {
 		if err != nil {
 			return err
 		}
-		for _, side := range event.Sides {
-			if !row.Holds[side] || plan.Skipped[row.Source] != "" {
-				continue
-			}
-			if err := local.Add(side, &row.Ride, sorted.Files[row.Source].Name, row.Line); err != nil {
-				return err
-			}
-			if progress.Done++; progress.Done%8192 == 0 {
-				s.progress.show(progress)
-			}
+		if err := local.Add(half.Side, &half.Ride, sorted.Files[half.Source].Name, half.Line); err != nil {
+			return err
+		}
+		if progress.Done++; progress.Done%8192 == 0 {
+			s.progress.show(progress)
 		}
 	}
 	return local.Flush()

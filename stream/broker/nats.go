@@ -43,7 +43,7 @@ func DialNATS(ctx context.Context, config Config) (*NATS, error) {
 	n := &NATS{Config: config}
 	n.connected, n.broke = context.WithCancel(context.Background())
 	conn, err := nats.Connect(config.NATS, append(options,
-		nats.Name("tipstream"), nats.Timeout(dialTimeout), nats.PingInterval(5*time.Second),
+		nats.Name("tipstream"), nats.Timeout(dialTimeout), nats.PingInterval(5*time.Second), nats.WriteBufferSize(256<<10),
 		nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond), nats.IgnoreAuthErrorAbort(),
 		// A message held back through an outage could arrive after recovery has
 		// concluded that it never did.

@@ -20,13 +20,17 @@ type Origin struct {
 	Replay  operators.ReplayID
 }
 
-// Header returns the headers that carry the origin.
-func (o *Origin) Header() nats.Header {
-	origin := strconv.Itoa(o.Shard) + " " + o.Receipt.Verdict()
+// SetIn makes a message's headers carry the origin. It reuses those that it set before.
+func (o *Origin) SetIn(message *nats.Msg) {
+	origin := strconv.AppendInt(make([]byte, 0, 64), int64(o.Shard), 10)
+	origin = append(append(origin, ' '), o.Receipt.Verdict()...)
 	if o.Replay != 0 {
-		origin += " " + o.Replay.String()
+		origin = append(append(origin, ' '), o.Replay.String()...)
 	}
-	return nats.Header{jetstream.MsgIDHeader: {o.Receipt.MessageID()}, originHeader: {origin}}
+	if message.Header == nil {
+		message.Header = nats.Header{jetstream.MsgIDHeader: {""}, originHeader: {""}}
+	}
+	message.Header[jetstream.MsgIDHeader][0], message.Header[originHeader][0] = o.Receipt.MessageID(), string(origin)
 }
 
 // Origin reads a message's headers. It is not ok if no task published it.
