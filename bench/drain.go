@@ -1,11 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log"
-	"os/exec"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,121 +12,125 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-// contender is a program that turns the backlog into messages.
-type contender struct {
-	name    string
-	command func(context.Context, broker.Config) *exec.Cmd
+// warmUp is the share of a backlog that is not timed, so that the JVMs have compiled their code.
+const warmUp = 0.2
+
+// drained is one contender's run through a backlog.
+type drained struct {
+	ridesASecond, ridesACPUSecond, peakMB, secondsToFirst float64
 }
 
-// result is one contender's run.
-type result struct {
-	ridesASecond, ridesACPUSecond, peakMB float64
-	toFirst                               time.Duration
-	messageBytes                          int
-}
-
-// drain preloads a backlog and has the contenders work through it in turn.
+// drain has the contenders work through one backlog in turn.
 func (b *bench) drain(ctx context.Context) error {
-	b.brokers.TripsTopic, b.brokers.FaresTopic = "backlog.trips", "backlog.fares"
-	if err := preload(ctx, b.brokers, b.rides); err != nil {
+	contenders, err := b.contenders(ctx)
+	if err != nil {
 		return err
 	}
-	runs := map[string][]result{}
-	contenders := []contender{
-		{"tipstream", func(ctx context.Context, config broker.Config) *exec.Cmd {
-			return command(ctx, b.path("tipstream"), append(flags(config), "run", "--lake", b.path(config.Name))...)
-		}},
-		{"tipstream-no-lake", func(ctx context.Context, config broker.Config) *exec.Cmd {
-			return command(ctx, b.path("tipstream"), append(flags(config), "run", "--lake=off")...)
-		}},
-		{"pass-through", func(ctx context.Context, config broker.Config) *exec.Cmd {
-			return command(ctx, b.path("passthrough"), append(flags(config), fmt.Sprint("--size=", runs["tipstream"][0].messageBytes))...)
-		}},
+	results, err := b.drainAll(ctx, contenders)
+	if err != nil || b.chart == "" {
+		return err
 	}
-	for round := range b.rounds {
-		for _, c := range contenders {
-			config := b.brokers
-			config.Name = fmt.Sprintf("%s-%d", c.name, round)
-			run, err := b.drainOnce(ctx, config, c.command(ctx, config))
-			if err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-			log.Printf("%s: %+v", config.Name, run)
-			runs[c.name] = append(runs[c.name], run)
-		}
-	}
+	return drawChart(b.chart, contenders, results)
+}
 
-	rate := func(r result) float64 { return r.ridesASecond }
+// shards drains one backlog with one worker, split in several ways.
+func (b *bench) shards(ctx context.Context) error {
+	var contenders []contender
+	for _, shards := range []string{"1", "2", "4"} {
+		contenders = append(contenders, b.tipstream("--shards "+shards, "--shards", shards), b.tipstream("--shards "+shards+", no lake", "--shards", shards, "--lake=off"))
+	}
+	_, err := b.drainAll(ctx, contenders)
+	return err
+}
+
+// drainAll prints and returns the medians of each contender.
+func (b *bench) drainAll(ctx context.Context, contenders []contender) (medians []drained, err error) {
+	rides, err := b.preload(ctx, "backlog", b.rides)
+	if err != nil {
+		return nil, err
+	}
+	runs, err := inTurns(b.rounds, contenders, func(c contender) (drained, error) { return b.drainOnce(ctx, c, rides) })
+	if err != nil {
+		return nil, err
+	}
 	fmt.Printf("%d rides, medians of %d\n\n", b.rides, b.rounds)
-	fmt.Println("| contender | rides a second | of the pass-through | rides a CPU-second | peak MB | seconds to first |\n| --- | --- | --- | --- | --- | --- |")
-	for _, c := range contenders {
-		own := runs[c.name]
-		fmt.Printf("| %s | %.0f | %.2f | %.0f | %.0f | %.2f |\n", c.name, median(own, rate), median(own, rate)/median(runs["pass-through"], rate),
-			median(own, func(r result) float64 { return r.ridesACPUSecond }), median(own, func(r result) float64 { return r.peakMB }),
-			median(own, func(r result) float64 { return r.toFirst.Seconds() }))
+	fmt.Println("| contender | rides a second | rides a CPU-second | peak MB | seconds to first |\n| --- | --- | --- | --- | --- |")
+	for i, own := range runs {
+		m := drained{
+			median(own, func(r drained) float64 { return r.ridesASecond }), median(own, func(r drained) float64 { return r.ridesACPUSecond }),
+			median(own, func(r drained) float64 { return r.peakMB }), median(own, func(r drained) float64 { return r.secondsToFirst }),
+		}
+		fmt.Printf("| %s | %.0f | %.0f | %.0f | %.2f |\n", contenders[i].name, m.ridesASecond, m.ridesACPUSecond, m.peakMB, m.secondsToFirst)
+		medians = append(medians, m)
 	}
-	return nil
+	return medians, nil
 }
 
-// drainOnce times a program from its first message to its last, by the stream's
-// own clock, and checks that there is one for each ride.
-func (b *bench) drainOnce(ctx context.Context, config broker.Config, cmd *exec.Cmd) (run result, err error) {
-	output, err := broker.DialNATS(ctx, config)
+// inTurns runs each contender once a round, so that a slow spell of the machine falls on all.
+func inTurns[R any](rounds int, contenders []contender, run func(contender) (R, error)) ([][]R, error) {
+	runs := make([][]R, len(contenders))
+	for range rounds {
+		for i, c := range contenders {
+			result, err := run(c)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			log.Printf("%s: %+v", c.name, result)
+			runs[i] = append(runs[i], result)
+		}
+	}
+	return runs, nil
+}
+
+func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run drained, err error) {
+	t, err := b.begin(ctx, c, rides.topics)
 	if err != nil {
 		return run, err
 	}
-	defer output.Close()
-	p, err := start(cmd)
+	defer func() { err = cmp.Or(err, t.end(ctx)) }()
+	warm, err := t.await(ctx, int(warmUp*float64(rides.size)))
 	if err != nil {
 		return run, err
 	}
-	defer p.stop()
-	if err := b.awaitRides(ctx, output, p); err != nil {
+	cpuWhenWarm := t.cpuSoFar()
+	done, err := t.await(ctx, rides.size)
+	if err != nil {
 		return run, err
 	}
-	run.peakMB = p.peakMB()
-	run.ridesACPUSecond = float64(b.rides) / p.stop().Seconds()
-
-	var first, last time.Time
-	ids, count := map[string]bool{}, 0
-	for message, err := range output.Read(ctx, broker.Span{Subject: output.Subject(broker.Predictions)}) {
-		if err != nil {
-			return run, err
-		}
-		if last = time.Unix(0, message.Stamp); count == 0 {
-			first = last
-		}
-		ids[message.Header.Get("Nats-Msg-Id")], count = true, count+1
-		run.messageBytes += len(message.Data)
-	}
-	if len(ids) != b.rides || count != b.rides {
-		return run, fmt.Errorf("%d messages hold %d predictions, for %d rides", count, len(ids), b.rides)
-	}
-	run.ridesASecond, run.toFirst = float64(b.rides)/last.Sub(first).Seconds(), first.Sub(p.started)
-	run.messageBytes /= b.rides
-	return run, output.JetStream.DeleteStream(ctx, output.Stream())
+	run.peakMB = peakMB(t.cmd.Process.Pid)
+	timed, cpu := float64(rides.size-warm.rides), t.stop()-cpuWhenWarm // with the last checkpoint, and what is left for the lake
+	run.ridesASecond, run.ridesACPUSecond = timed/done.at.Sub(warm.at).Seconds(), timed/cpu.Seconds()
+	run.secondsToFirst = done.first.Sub(t.started).Seconds()
+	return run, t.check(ctx, c, rides)
 }
 
-// awaitRides returns when the stream has a message for each ride, beside hourly rows.
-func (b *bench) awaitRides(ctx context.Context, output *broker.NATS, p *process) error {
-	for rides := uint64(0); rides < uint64(b.rides); {
+// milestone is how far an output has got, by the stream's own clock.
+type milestone struct {
+	rides     int
+	first, at time.Time
+}
+
+// await returns when the stream has a message for so many rides, beside hourly rows.
+func (t *trial) await(ctx context.Context, rides int) (m milestone, err error) {
+	stream, err := t.output.JetStream.Stream(ctx, t.output.Stream())
+	if err != nil {
+		return m, err
+	}
+	hourly := t.output.Subject(broker.Hourly)
+	for m.rides < rides {
 		select {
-		case <-p.exited:
-			return fmt.Errorf("it ended after %d messages", rides)
+		case <-t.exited:
+			return m, fmt.Errorf("it ended after %d messages", m.rides)
 		case <-time.After(250 * time.Millisecond):
 		}
-		stream, err := output.JetStream.Stream(ctx, output.Stream())
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		hourly := output.Subject(broker.Hourly)
 		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(hourly))
 		if err != nil {
-			return err
+			return m, err
 		}
-		rides = info.State.Msgs - info.State.Subjects[hourly]
+		m = milestone{int(info.State.Msgs - info.State.Subjects[hourly]), info.State.FirstTime, info.State.LastTime}
+		if m.rides > 0 && m.rides < rides && time.Since(m.at) > time.Minute {
+			return m, fmt.Errorf("it has stalled after %d messages", m.rides)
+		}
 	}
-	return nil
+	return m, nil
 }

@@ -1,8 +1,8 @@
 // Command bench measures tipstream against real brokers, which it starts and
 // stops itself. Run it from the root of the repository, on Linux, with nothing
-// else running:
+// else running. With no argument it compares tipstream with Kafka Streams and Flink:
 //
-//	go run ./bench drain
+//	go run ./bench
 package main
 
 import (
@@ -10,27 +10,43 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 )
 
 func main() {
-	log.SetFlags(0)
+	log.SetFlags(log.Ltime)
 	var b bench
-	flag.IntVar(&b.rides, "rides", 1_000_000, "the size of the backlog")
+	flag.IntVar(&b.rides, "rides", 3_000_000, "the size of the backlog")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each contender runs; the median counts")
 	flag.IntVar(&b.port, "port", 29092, "the first of three free ports")
-	flag.BoolVar(&b.lake, "lake", true, "whether the soak writes a lake")
+	flag.StringVar(&b.chart, "chart", "", "draw the drain's figures in this SVG `file`")
+	flag.StringVar(&b.profile, "profile", "", "write the CPU profile of the soak's first backlog to this `file`")
 	flag.Parse()
-	benchmarks := map[string]func(context.Context) error{"drain": b.drain, "replay": b.replay, "soak": b.soak, "takeover": b.takeover}
-	run, ok := benchmarks[flag.Arg(0)]
-	if !ok || flag.NArg() != 1 {
-		log.Fatal("usage: bench [flags] drain|replay|soak|takeover")
+	benchmarks := map[string]func(context.Context) error{
+		"drain": b.drain, "latency": b.latency, "score": b.score, "shards": b.shards, "soak": b.soak, "replay": b.replay, "takeover": b.takeover,
+	}
+	chosen := flag.Args()
+	if len(chosen) == 0 {
+		chosen = []string{"drain", "latency", "score"}
+	}
+	if slices.ContainsFunc(chosen, func(name string) bool { return benchmarks[name] == nil }) {
+		log.Fatalf("usage: bench [flags] %s...", slices.Sorted(maps.Keys(benchmarks)))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := b.with(ctx, run)
+	err := b.with(ctx, func(ctx context.Context) error {
+		for _, name := range chosen {
+			fmt.Printf("\n## %s\n\n", name)
+			if err := benchmarks[name](ctx); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+		return nil
+	})
 	if stop(); err != nil {
-		log.Fatal(fmt.Errorf("bench: %w", err))
+		log.Fatal(err)
 	}
 }

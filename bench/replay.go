@@ -11,7 +11,7 @@ import (
 func (b *bench) replay(ctx context.Context) error {
 	fmt.Println("| rides | seconds | against the first | peak MB |\n| --- | --- | --- | --- |")
 	var first time.Duration
-	for _, rides := range []int{b.rides, 10 * b.rides} {
+	for _, rides := range []int{min(b.rides, 1_000_000), 10 * min(b.rides, 1_000_000)} {
 		config := b.brokers
 		config.Name = fmt.Sprint("replay-", rides)
 		config, err := config.Resolve()

@@ -7,24 +7,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
-	"syscall"
-	"time"
 
-	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/ingest/synthetic"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
 // bench is one run's settings, programs and brokers.
 type bench struct {
 	rides, rounds, port int
-	lake                bool
+	chart, profile      string
 
-	dir     string
-	brokers broker.Config
+	dir      string
+	brokers  broker.Config
+	backlogs map[string]*backlog
+	tuned    []contender
+	trials   int
 }
 
 // with builds the programs and starts the brokers, for the length of one benchmark.
@@ -33,6 +30,7 @@ func (b *bench) with(ctx context.Context, run func(context.Context) error) (err 
 		return err
 	}
 	defer os.RemoveAll(b.dir)
+	b.backlogs = map[string]*backlog{}
 	if err := command(ctx, "go", "build", "-o", b.dir, "./cmd/tipstream", "./bench/passthrough").Run(); err != nil {
 		return err
 	}
@@ -62,58 +60,6 @@ func flags(config broker.Config) []string {
 	return []string{"--kafka", config.Kafka[0], "--nats", config.NATS, "--name", config.Name, "--trips-topic", config.TripsTopic, "--fares-topic", config.FaresTopic}
 }
 
-// process is a program that is being measured.
-type process struct {
-	cmd     *exec.Cmd
-	started time.Time
-	exited  chan struct{}
-}
-
-func start(cmd *exec.Cmd) (*process, error) {
-	p := &process{cmd, time.Now(), make(chan struct{})}
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	go func() { _ = cmd.Wait(); close(p.exited) }() // ProcessState says how it went.
-	return p, nil
-}
-
-var highWater = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
-
-// peakMB returns the most memory that a running process has had, or 0. The
-// figure from wait(2) would include the memory of this one.
-func (p *process) peakMB() float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	match := highWater.FindSubmatch(status)
-	if match == nil {
-		return 0
-	}
-	kilobytes, _ := strconv.ParseFloat(string(match[1]), 64)
-	return kilobytes * 1024 / 1e6
-}
-
-// wait returns the peak memory of a process that ends by itself.
-func (p *process) wait() (peakMB float64, err error) {
-	for {
-		select {
-		case <-time.After(20 * time.Millisecond):
-			peakMB = max(peakMB, p.peakMB())
-		case <-p.exited:
-			if !p.cmd.ProcessState.Success() {
-				err = fmt.Errorf("%s: %s", p.cmd, p.cmd.ProcessState)
-			}
-			return peakMB, err
-		}
-	}
-}
-
-// stop ends the process, and returns the processor time that it used.
-func (p *process) stop() time.Duration {
-	_ = p.cmd.Process.Signal(syscall.SIGTERM) // It may have ended already.
-	<-p.exited
-	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
-}
-
 func median[T any](runs []T, measure func(T) float64) float64 {
 	values := make([]float64, len(runs))
 	for i, run := range runs {
@@ -121,32 +67,4 @@ func median[T any](runs []T, measure func(T) float64) float64 {
 	}
 	slices.Sort(values)
 	return values[len(values)/2]
-}
-
-var firstPickup = event.Wall(time.Date(2013, 1, 1, 0, 0, 0, 0, time.UTC))
-
-func preload(ctx context.Context, config broker.Config, rides int) error {
-	return publishRides(ctx, config, synthetic.Config{Seed: 1, Rides: rides, Start: firstPickup}, 8000, 0)
-}
-
-// publishRides sends so many records at a time, with a pause after each batch.
-func publishRides(ctx context.Context, config broker.Config, rides synthetic.Config, atOnce int, pause time.Duration) error {
-	publisher, err := broker.NewPublisher(ctx, config)
-	if err != nil {
-		return err
-	}
-	defer publisher.Close()
-	var batch []broker.Record
-	for events := range synthetic.Turns(rides) {
-		for _, e := range events {
-			batch = append(batch, e.Record())
-		}
-		if len(batch) >= atOnce {
-			if err := cmp.Or(publisher.Publish(ctx, batch), broker.Pause(ctx, pause)); err != nil {
-				return err
-			}
-			batch = nil
-		}
-	}
-	return publisher.Publish(ctx, batch)
 }

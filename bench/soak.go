@@ -1,10 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"runtime/metrics"
+	"runtime/pprof"
 	"time"
 
 	"github.com/tipstream/tipstream/state"
@@ -12,38 +16,67 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-// soak drains a backlog with the default settings, and shows after each tenth what
-// the worker holds. The worker is in this process, so its goroutines can be counted.
+// soak drains a backlog with the default settings, and then one ten times larger. The
+// worker is in this process, so that its goroutines can be counted and profiled.
 func (b *bench) soak(ctx context.Context) error {
-	if err := preload(ctx, b.brokers, b.rides); err != nil {
+	fmt.Println("| backlog | done | rides a second | peak MB | most live heap, MB | most goroutines | join's checkpoint, MB | reports', MB |")
+	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- |")
+	if err := b.soakOnce(ctx, 1, b.profile); err != nil {
+		return err
+	}
+	return b.soakOnce(ctx, 10, "")
+}
+
+func (b *bench) soakOnce(ctx context.Context, parts int, profile string) (err error) {
+	name := fmt.Sprint("soak", parts)
+	rides, err := b.preload(ctx, name, parts*b.rides)
+	if err != nil {
+		return err
+	}
+	debug.FreeOSMemory()
+	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil { // resets the peak of memory
 		return err
 	}
 	config := stream.Defaults()
-	if config.Brokers = b.brokers; b.lake {
-		config.Lake = b.path("lake")
-	}
+	config.Brokers, config.Lake = rides.topics, b.path(name)
+	config.Brokers.Name = name
 	worker, err := stream.NewWorker(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer worker.Close()
+	if profile != "" {
+		file, err := os.Create(profile)
+		if err := cmp.Or(err, pprof.StartCPUProfile(file)); err != nil {
+			return err
+		}
+		defer file.Close()
+		defer pprof.StopCPUProfile()
+	}
+	running, stop := context.WithCancelCause(ctx)
+	stopped := make(chan struct{})
+	go func() { defer close(stopped); stop(worker.Run(running)) }()
+	err = b.watchSoak(running, worker, parts)
+	stop(nil)
+	<-stopped
+	return cmp.Or(err, worker.NATS.JetStream.DeleteStream(ctx, worker.NATS.Stream()))
+}
+
+// watchSoak prints a row for each part of the backlog.
+func (b *bench) watchSoak(ctx context.Context, worker *stream.Worker, parts int) error {
 	store, err := state.Open(ctx, worker.NATS.JetStream, worker.NATS.Name)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	stopped := make(chan struct{})
-	go func() { defer close(stopped); cancel(worker.Run(ctx)) }()
-	defer func() { cancel(nil); <-stopped }()
-
-	fmt.Println("| rides | most live heap, MB | most goroutines | join's checkpoint, MB | reports', MB |\n| --- | --- | --- | --- | --- |")
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	for tenth := 1; tenth <= 10; tenth++ {
+	var done int64
+	for part := 1; part <= parts; part++ {
 		var mostHeap uint64
 		var goroutines int
-		for done := int64(0); done < int64(b.rides/10*tenth); {
-			if broker.Pause(ctx, 500*time.Millisecond) != nil {
-				return context.Cause(ctx)
+		started, before := time.Now(), done
+		for done < int64(b.rides*part) {
+			if err := broker.Pause(ctx, 500*time.Millisecond); err != nil {
+				return err
 			}
 			status, err := worker.Status(ctx)
 			if err != nil {
@@ -57,7 +90,8 @@ func (b *bench) soak(ctx context.Context) error {
 			return err
 		}
 		last := shard.Checkpoints[0]
-		fmt.Printf("| %d | %.0f | %d | %.1f | %.1f |\n", b.rides/10*tenth, float64(mostHeap)/1e6, goroutines, float64(last.Join.Bytes)/1e6, float64(last.Reports.Bytes)/1e6)
+		fmt.Printf("| %d | %d | %.0f | %.0f | %.0f | %d | %.1f | %.1f |\n", b.rides*parts, b.rides*part, float64(done-before)/time.Since(started).Seconds(),
+			peakMB(os.Getpid()), float64(mostHeap)/1e6, goroutines, float64(last.Join.Bytes)/1e6, float64(last.Reports.Bytes)/1e6)
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tipstream/tipstream/ingest/synthetic"
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 )
@@ -62,7 +62,7 @@ func (b *bench) takeover(ctx context.Context) error {
 
 // trickle sends rides until the context ends.
 func (b *bench) trickle(ctx context.Context) error {
-	return publishRides(ctx, b.brokers, synthetic.Config{Seed: 1, Rides: b.rides, Start: firstPickup}, 20, 10*time.Millisecond)
+	return publishRides(ctx, b.brokers, b.rides, 20, 10*time.Millisecond, func(*event.Ride) {})
 }
 
 // owner lets the group settle, and returns the worker that has the shard.

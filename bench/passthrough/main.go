@@ -45,43 +45,45 @@ func run(ctx context.Context, config broker.Config, size int) error {
 	if err := output.EnsureStream(ctx); err != nil {
 		return err
 	}
-	js, err := jetstream.New(output.JetStream.Conn(), jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { log.Fatal(err) }))
-	if err != nil {
-		return err
-	}
 	starts, err := kafka.Starts(ctx)
 	if err != nil {
 		return err
 	}
 	lanes, ctx := errgroup.WithContext(ctx)
 	for _, start := range starts {
-		lanes.Go(func() error { return pass(ctx, kafka, js, start, size) })
+		lanes.Go(func() error { return pass(ctx, kafka, output, start, size) })
 	}
 	return lanes.Wait()
 }
 
-func pass(ctx context.Context, kafka *broker.Kafka, js jetstream.JetStream, at operators.Position, size int) error {
-	var data []byte
+// pass publishes as tipstream does, with two fetches of each lane unacknowledged.
+func pass(ctx context.Context, kafka *broker.Kafka, output *broker.NATS, at operators.Position, size int) error {
+	sender, err := output.NewSender()
+	if err != nil {
+		return err
+	}
 	padding := bytes.Repeat([]byte(" "), size)
-	options := []jetstream.PublishOpt{jetstream.WithRetryAttempts(0), jetstream.WithStallWait(time.Minute)}
-	for {
-		found, err := kafka.Fetch(ctx, at, 512<<10, 500*time.Millisecond)
+	message := &nats.Msg{Header: nats.Header{jetstream.MsgIDHeader: {""}}}
+	for earlier := sender.Begin(0); ; {
+		found, err := kafka.Fetch(ctx, at, 256<<10, 500*time.Millisecond)
 		if err != nil {
 			return err
 		}
 		if at.Offset = found.Next; at.Side == event.Trips {
 			continue
 		}
+		batch := sender.Begin(len(found.Records))
 		for _, record := range found.Records {
-			data = append(append(data[:0], record.Value...), padding[min(size, len(record.Value)):]...)
-			_, err := js.PublishMsgAsync(&nats.Msg{
-				Subject: kafka.RideSubject(broker.Predictions, string(record.Key)),
-				Header:  nats.Header{jetstream.MsgIDHeader: {fmt.Sprintf("p:%08x%024x", at.Partition, record.Offset)}},
-				Data:    data,
-			}, options...)
-			if err != nil {
+			message.Subject = kafka.RideSubject(broker.Predictions, string(record.Key))
+			message.Header[jetstream.MsgIDHeader][0] = fmt.Sprintf("p:%08x%024x", at.Partition, record.Offset)
+			message.Data = append(append(message.Data[:0], record.Value...), padding[min(size, len(record.Value)):]...)
+			if err := batch.Send(message); err != nil {
 				return err
 			}
 		}
+		if _, err := earlier.Wait(ctx); err != nil {
+			return err
+		}
+		earlier = batch
 	}
 }

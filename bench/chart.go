@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// drawChart writes three panels of bars, one bar for each contender.
+func drawChart(path string, contenders []contender, results []drained) error {
+	panels := []struct {
+		title string
+		value func(drained) float64
+	}{
+		{"Rides a second", func(r drained) float64 { return r.ridesASecond }},
+		{"Rides a CPU-second", func(r drained) float64 { return r.ridesACPUSecond }},
+		{"Peak memory, MB (less is better)", func(r drained) float64 { return r.peakMB }},
+	}
+	const names, panelWidth, longest, top, rowHeight = 140, 240, 165, 44, 28
+	var svg strings.Builder
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="13" fill="#222">`+"\n",
+		names+len(panels)*panelWidth, top+len(results)*rowHeight+8)
+	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/>` + "\n")
+	for row, c := range contenders {
+		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", names-10, top+row*rowHeight+14, c.name)
+	}
+	for i, panel := range panels {
+		left, most := names+i*panelWidth, 0.0
+		for _, r := range results {
+			most = max(most, panel.value(r))
+		}
+		fmt.Fprintf(&svg, `<text x="%d" y="26" font-weight="bold">%s</text>`+"\n", left, panel.title)
+		for row, r := range results {
+			colour, width, y := "#9aa3ad", panel.value(r)/most*longest, top+row*rowHeight
+			if strings.HasPrefix(contenders[row].name, ours) {
+				colour = "#d99a00"
+			}
+			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="19" rx="2" fill="%s"/><text x="%.1f" y="%d">%s</text>`+"\n",
+				left, y, width, colour, float64(left)+width+6, y+14, humanize.Comma(int64(panel.value(r)+0.5)))
+		}
+	}
+	return os.WriteFile(path, []byte(svg.String()+"</svg>\n"), 0o666)
+}

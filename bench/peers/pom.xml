@@ -1,0 +1,32 @@
+<!-- The libraries of the two peers. Each brings its own RocksDB, so each has a profile. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tipstream</groupId>
+  <artifactId>peers</artifactId>
+  <version>1</version>
+  <properties>
+    <flink>2.2.1</flink>
+  </properties>
+  <dependencies>
+    <dependency><groupId>io.nats</groupId><artifactId>jnats</artifactId><version>2.25.1</version></dependency>
+    <dependency><groupId>com.fasterxml.jackson.core</groupId><artifactId>jackson-core</artifactId><version>2.21.4</version></dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+  <profiles>
+    <profile>
+      <id>KafkaStreamsJob</id>
+      <dependencies>
+        <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-streams</artifactId><version>4.4.0</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>FlinkJob</id>
+      <dependencies>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-clients</artifactId><version>${flink}</version></dependency>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-base</artifactId><version>${flink}</version></dependency>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-statebackend-rocksdb</artifactId><version>${flink}</version></dependency>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-kafka</artifactId><version>5.0.0-2.2</version></dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>
