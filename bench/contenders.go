@@ -33,51 +33,63 @@ func (b *bench) tipstream(name string, more ...string) contender {
 	}}
 }
 
+// peer is a job on the JVM.
+type peer struct{ name, class, classPath, state, threads string }
+
+// The JVM's collectors for throughput and for short pauses.
+const forThroughput, forLatency = "-XX:+UseParallelGC", "-XX:+UseG1GC"
+
+func (p peer) with(collector string) contender {
+	return contender{name: p.name, command: func(flags []string, dir string) []string {
+		return append([]string{
+			"java", "-Xmx1g", collector, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", p.classPath, p.class,
+			"--dir", dir, "--state", p.state, "--threads", p.threads,
+		}, flags...)
+	}}
+}
+
 // contenders returns all of them, with each peer in its fastest settings.
-func (b *bench) contenders(ctx context.Context) ([]contender, error) {
-	if b.tuned == nil {
+func (b *bench) contenders(ctx context.Context, collector string) ([]contender, error) {
+	if b.peers && b.tuned == nil {
 		trial, err := b.preload(ctx, "trial", min(b.rides, 500_000))
 		if err != nil {
 			return nil, err
 		}
-		for _, peer := range [][2]string{{"Kafka Streams", "KafkaStreamsJob"}, {"Flink", "FlinkJob"}} {
-			fastest, err := b.tune(ctx, peer[0], peer[1], trial)
+		for _, p := range []peer{{name: "Kafka Streams", class: "KafkaStreamsJob"}, {name: "Flink", class: "FlinkJob"}} {
+			fastest, err := b.tune(ctx, p, trial)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", peer[0], err)
+				return nil, fmt.Errorf("%s: %w", p.name, err)
 			}
 			b.tuned = append(b.tuned, fastest)
 		}
 	}
-	limit := contender{passThrough, func(flags []string, _ string) []string {
+	all := []contender{b.tipstream(ours), b.tipstream(ours+", no lake", "--lake=off")}
+	for _, p := range b.tuned {
+		all = append(all, p.with(collector))
+	}
+	return append(all, contender{passThrough, func(flags []string, _ string) []string {
 		return append([]string{b.path("passthrough"), fmt.Sprint("--size=", messageBytes)}, flags...)
-	}, true}
-	return []contender{b.tipstream(ours), b.tipstream(ours+", no lake", "--lake=off"), b.tuned[0], b.tuned[1], limit}, nil
+	}, true}), nil
 }
 
 // tune builds a peer, and tries it with each kind of state on one thread and two.
-func (b *bench) tune(ctx context.Context, name, class string, trial *backlog) (fastest contender, err error) {
-	libraries := b.path(class)
-	classPath := libraries + string(filepath.ListSeparator) + filepath.Join(libraries, "*")
-	err = command(ctx, "mvn", "--batch-mode", "--quiet", "--file", "bench/peers/pom.xml", "-P"+class, "-DoutputDirectory="+libraries,
+func (b *bench) tune(ctx context.Context, p peer, trial *backlog) (fastest peer, err error) {
+	libraries := b.path(p.class)
+	p.classPath = libraries + ":" + filepath.Join(libraries, "*")
+	err = command(ctx, "mvn", "--batch-mode", "--quiet", "--file", "bench/peers/pom.xml", "-P"+p.class, "-DoutputDirectory="+libraries,
 		"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies").Run()
-	if err := cmp.Or(err, command(ctx, "javac", "-cp", classPath, "-sourcepath", "bench/peers", "-d", libraries, "bench/peers/"+class+".java").Run()); err != nil {
+	if err := cmp.Or(err, command(ctx, "javac", "-cp", p.classPath, "-sourcepath", "bench/peers", "-d", libraries, "bench/peers/"+p.class+".java").Run()); err != nil {
 		return fastest, err
 	}
 	best := 0.0
-	for _, state := range []string{"heap", "rocksdb"} {
-		for _, threads := range []string{"1", "2"} {
-			c := contender{name: name, command: func(flags []string, dir string) []string {
-				return append([]string{
-					"java", "-Xmx1g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", classPath, class,
-					"--dir", dir, "--state", state, "--threads", threads,
-				}, flags...)
-			}}
-			run, err := b.drainOnce(ctx, c, trial)
+	for _, p.state = range []string{"heap", "rocksdb"} {
+		for _, p.threads = range []string{"1", "2"} {
+			run, err := b.drainOnce(ctx, p.with(forThroughput), trial)
 			if err != nil {
 				return fastest, err
 			}
-			if log.Printf("%s with %s state, threads: %s: %.0f rides a second", name, state, threads, run.ridesASecond); run.ridesASecond > best {
-				fastest, best = c, run.ridesASecond
+			if log.Printf("%s with %s state, threads: %s: %.0f rides a second", p.name, p.state, p.threads, run.ridesASecond); run.ridesASecond > best {
+				fastest, best = p, run.ridesASecond
 			}
 		}
 	}

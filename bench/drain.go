@@ -22,7 +22,7 @@ type drained struct {
 
 // drain has the contenders work through one backlog in turn.
 func (b *bench) drain(ctx context.Context) error {
-	contenders, err := b.contenders(ctx)
+	contenders, err := b.contenders(ctx, forThroughput)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ const (
 	timedRides   = 30 * steadyRate
 	// tripLead is how many rides sooner a trip is sent than its fare.
 	tripLead = steadyRate / 10
+	// linger is the default of Kafka's own producer.
+	linger = 5 * time.Millisecond
 )
 
 // delays are percentiles, in milliseconds.
@@ -32,12 +34,15 @@ type delays struct{ p50, p99, p999 float64 }
 // latency measures the time from when a ride's second half is due to be sent until a
 // subscriber has its prediction. A producer that falls behind adds to that time.
 func (b *bench) latency(ctx context.Context) error {
-	contenders, err := b.contenders(ctx)
+	contenders, err := b.contenders(ctx, forLatency)
 	if err != nil {
 		return err
 	}
 	contenders[0] = b.tipstream(ours, "--lake-every=20s") // so that a commit falls within the run
 	feed := newSteadyFeed()
+	if _, err := b.latencyOnce(ctx, contenders[len(contenders)-1], feed); err != nil { // Kafka's JVM warms up too.
+		return err
+	}
 	runs, err := inTurns(b.rounds, contenders, func(c contender) (delays, error) { return b.latencyOnce(ctx, c, feed) })
 	if err != nil {
 		return err
@@ -103,7 +108,7 @@ func fareDue(started time.Time, ride int) time.Time {
 
 // send never waits for Kafka's answers, so that they do not set its pace.
 func (f *steadyFeed) send(ctx context.Context, topics broker.Config, started time.Time) error {
-	producer, err := kgo.NewClient(kgo.SeedBrokers(topics.Kafka...), kgo.ProducerLinger(2*time.Millisecond), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	producer, err := kgo.NewClient(kgo.SeedBrokers(topics.Kafka...), kgo.ProducerLinger(linger), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	if err != nil {
 		return err
 	}

@@ -15,12 +15,13 @@ import (
 // bench is one run's settings, programs and brokers.
 type bench struct {
 	rides, rounds, port int
+	peers               bool
 	chart, profile      string
 
 	dir      string
 	brokers  broker.Config
 	backlogs map[string]*backlog
-	tuned    []contender
+	tuned    []peer
 	trials   int
 }
 

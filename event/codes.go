@@ -13,7 +13,7 @@ const (
 	Void     = "VOID"
 )
 
-// spellings maps each known spelling of a code, in upper case, to ours.
+// spellings maps each known spelling of a code, also in upper case, to ours.
 type spellings map[string]string
 
 // spell builds spellings from groups that each start with ours.
@@ -21,7 +21,7 @@ func spell(groups ...[]string) spellings {
 	known := spellings{}
 	for _, group := range groups {
 		for _, spelling := range group {
-			known[strings.ToUpper(spelling)] = group[0]
+			known[spelling], known[strings.ToUpper(spelling)] = group[0], group[0]
 			if spelling[0] <= '9' {
 				known[spelling+".0"] = group[0] // as data frames write it
 			}
