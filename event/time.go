@@ -138,11 +138,14 @@ func (t Time) appendWall(b []byte) []byte {
 func parseWall(text []byte) (clock time.Time, offset bool, err error) {
 	stamp := append(make([]byte, 0, 32), text...)
 	stamp[len(time.DateOnly)] = 'T'
-	if offset = bytes.ContainsAny(text[len(time.DateTime):], "Z+-"); !offset {
+	if offset = bytes.ContainsAny(text[len("2013-01-01 5:11:48"):], "Z+-"); !offset {
 		stamp = append(stamp, 'Z')
 	}
-	clock, err = time.Parse(time.RFC3339, string(stamp))
-	return clock, offset, err
+	if clock, err = time.Parse(time.RFC3339, string(stamp)); err != nil { // An hour may be padded with a space.
+		clock, err = time.Parse(time.DateTime, string(text))
+		return clock, false, err
+	}
+	return clock, offset, nil
 }
 
 // Null implements [Value].

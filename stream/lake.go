@@ -14,7 +14,7 @@ import (
 
 // lakeWriter lands settled rides in the lake. It is one more consumer of the
 // output stream, and the lake itself says how far it has got. So it can stop or
-// fail at any moment, and holds nothing up.
+// fail at any moment. It sets the pace of a backlog, but never holds up live traffic.
 type lakeWriter struct {
 	*Worker
 	stop    context.CancelFunc

@@ -46,8 +46,8 @@ type Batch struct {
 	replyTo string
 
 	size, answered int
-	repeats        bool
-	first, last    uint64
+	first, last    uint64 // of the messages that were stored
+	lastRepeat     uint64 // the highest sequence of those that were there already
 	result         chan error
 }
 
@@ -82,7 +82,7 @@ type Stored struct {
 func (b *Batch) Wait(ctx context.Context) (Stored, error) {
 	select {
 	case err := <-b.result:
-		return Stored{b.last, b.size > 0 && !b.repeats && b.last-b.first+1 == uint64(b.size)}, err
+		return Stored{max(b.last, b.lastRepeat), b.size > 0 && b.lastRepeat == 0 && b.last-b.first+1 == uint64(b.size)}, err
 	case <-time.After(ackTimeout):
 		return Stored{}, errors.New("NATS has stopped acknowledging messages")
 	case <-ctx.Done():
@@ -108,6 +108,7 @@ func (b *Batch) count(answer []byte) error {
 	defer jx.PutDecoder(d)
 	d.ResetBytes(answer)
 	var sequence uint64
+	var repeat bool
 	err := d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
 		switch string(name) {
 		case "seq":
@@ -116,13 +117,17 @@ func (b *Batch) count(answer []byte) error {
 		case "error":
 			return errRefused
 		case "duplicate":
-			b.repeats = true
+			repeat = true
 		}
 		return d.Skip()
 	})
-	if err != nil || sequence == 0 {
+	switch {
+	case err != nil || sequence == 0:
 		return fmt.Errorf("%w: %s", errRefused, answer)
+	case repeat:
+		b.answered, b.lastRepeat = b.answered+1, max(b.lastRepeat, sequence)
+	case sequence > b.last: // A new leader answers again for what the old one stored.
+		b.answered, b.first, b.last = b.answered+1, min(b.first, sequence), sequence
 	}
-	b.answered, b.first, b.last = b.answered+1, min(b.first, sequence), max(b.last, sequence)
 	return nil
 }

@@ -55,3 +55,25 @@ func TestSenderSaysWhereABatchIsStored(t *testing.T) {
 	_, err = batch.Wait(t.Context())
 	require.ErrorContains(t, err, "wrong last sequence")
 }
+
+func TestSenderCountsEachMessageOnce(t *testing.T) {
+	output, err := broker.DialNATS(t.Context(), testbed.Brokers(t))
+	require.NoError(t, err)
+	defer output.Close()
+	// This stands for a cluster that stores the first message, changes its leader, and loses the second.
+	answers := []string{`{"seq":7}`, `{"seq":7}`, `{"error":{"description":"lost"}}`}
+	conn := output.JetStream.Conn()
+	_, err = conn.Subscribe(output.Name+".mock", func(m *nats.Msg) {
+		for _, answer := range answers {
+			_ = m.Respond([]byte(answer))
+		}
+	})
+	require.NoError(t, err)
+	sender, err := output.NewSender()
+	require.NoError(t, err)
+	defer sender.Close()
+	batch := sender.Begin(2)
+	require.NoError(t, batch.Send(&nats.Msg{Subject: output.Name + ".mock"}))
+	_, err = batch.Wait(t.Context())
+	require.ErrorContains(t, err, "lost")
+}
