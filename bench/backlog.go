@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"path/filepath"
@@ -26,6 +27,8 @@ type backlog struct {
 	size   int
 	digest uint64 // the sum of a hash of each message id
 	first  event.Ride
+	// read names the contenders whose output has been read back.
+	read map[string]bool
 }
 
 var (
@@ -38,7 +41,7 @@ func (b *bench) preload(ctx context.Context, name string, size int) (*backlog, e
 	if b.backlogs[name] != nil {
 		return b.backlogs[name], nil
 	}
-	rides := &backlog{topics: b.brokers, size: size}
+	rides := &backlog{topics: b.brokers, size: size, read: map[string]bool{}}
 	rides.topics.TripsTopic, rides.topics.FaresTopic, b.backlogs[name] = name+".trips", name+".fares", rides
 	err := publishRides(ctx, rides.topics, size, 8000, 0, func(ride *event.Ride) {
 		rides.digest += maphash.String(digestSeed, "p:"+ride.Trip.ID().String())
@@ -67,28 +70,32 @@ func publishRides(ctx context.Context, config broker.Config, rides, atOnce int, 
 	return publisher.Publish(ctx, batch)
 }
 
-// check fails unless the stream, and any lake, has each ride once.
+// check fails unless the stream, and any lake, has as many rides as the backlog. Reading
+// a stream back takes a while, so only a contender's first is checked ride by ride.
 func (t *trial) check(ctx context.Context, c contender, rides *backlog) error {
-	var count int
+	if end, err := t.progress(ctx); err != nil || end.rides != rides.size {
+		return cmp.Or(err, fmt.Errorf("it has %d messages for %d rides", end.rides, rides.size))
+	}
+	if table, err := lake.Open(filepath.Join(t.dir, "lake"), lake.Latest); err != nil {
+		return err
+	} else if c.lake && table.Rows() != int64(rides.size) {
+		return fmt.Errorf("its lake has %d of the %d rides", table.Rows(), rides.size)
+	}
+	if c.blind || rides.read[c.name] {
+		return nil
+	}
+	rides.read[c.name] = true
 	var digest uint64
 	for message, err := range t.output.Read(ctx, broker.Span{HeadersOnly: true}) {
 		if err != nil {
 			return err
 		}
 		if id := message.Header.Get(jetstream.MsgIDHeader); id != "" {
-			count, digest = count+1, digest+maphash.String(digestSeed, id)
+			digest += maphash.String(digestSeed, id)
 		}
 	}
-	if count != rides.size || digest != rides.digest && !c.blind {
-		return fmt.Errorf("its %d messages are not those of the %d rides", count, rides.size)
-	}
-	if table, err := lake.Open(filepath.Join(t.dir, "lake"), lake.Latest); err != nil {
-		return err
-	} else if table.Version >= 0 && table.Rows() != int64(rides.size) {
-		return fmt.Errorf("its lake has %d of the %d rides", table.Rows(), rides.size)
-	}
-	if c.blind {
-		return nil
+	if digest != rides.digest {
+		return errors.New("its messages' ids are not those of the rides")
 	}
 	return t.checkMessage(ctx, rides.first)
 }

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/tipstream/tipstream/stream/broker"
 )
@@ -16,8 +17,8 @@ type contender struct {
 	name string
 	// command is given the flags of its pipeline, and a folder of its own.
 	command func(flags []string, dir string) []string
-	// blind is set if it does not read what it publishes.
-	blind bool
+	// blind is set if it does not read what it publishes, and lake if it writes one.
+	blind, lake bool
 }
 
 const (
@@ -28,8 +29,8 @@ const (
 )
 
 func (b *bench) tipstream(name string, more ...string) contender {
-	return contender{name: name, command: func(flags []string, dir string) []string {
-		return append(append([]string{b.path("tipstream"), "run", "--data", dir}, flags...), more...)
+	return contender{name: name, lake: !slices.Contains(more, "--lake=off"), command: func(flags []string, dir string) []string {
+		return append(append([]string{b.path("tipstream"), "run", "--data", dir, "--http=127.0.0.1:0"}, flags...), more...)
 	}}
 }
 
@@ -42,7 +43,7 @@ const forThroughput, forLatency = "-XX:+UseParallelGC", "-XX:+UseG1GC"
 func (p peer) with(collector string) contender {
 	return contender{name: p.name, command: func(flags []string, dir string) []string {
 		return append([]string{
-			"java", "-Xmx1g", collector, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", p.classPath, p.class,
+			"java", "-Xmx512m", collector, "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", p.classPath, p.class,
 			"--dir", dir, "--state", p.state, "--threads", p.threads,
 		}, flags...)
 	}}
@@ -51,7 +52,7 @@ func (p peer) with(collector string) contender {
 // contenders returns all of them, with each peer in its fastest settings.
 func (b *bench) contenders(ctx context.Context, collector string) ([]contender, error) {
 	if b.peers && b.tuned == nil {
-		trial, err := b.preload(ctx, "trial", min(b.rides, 500_000))
+		trial, err := b.preload(ctx, "trial", min(b.rides, 400_000))
 		if err != nil {
 			return nil, err
 		}
@@ -67,9 +68,9 @@ func (b *bench) contenders(ctx context.Context, collector string) ([]contender, 
 	for _, p := range b.tuned {
 		all = append(all, p.with(collector))
 	}
-	return append(all, contender{passThrough, func(flags []string, _ string) []string {
+	return append(all, contender{name: passThrough, blind: true, command: func(flags []string, _ string) []string {
 		return append([]string{b.path("passthrough"), fmt.Sprint("--size=", messageBytes)}, flags...)
-	}, true}), nil
+	}}), nil
 }
 
 // tune builds a peer, and tries it with each kind of state on one thread and two.

@@ -98,7 +98,10 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 		return run, err
 	}
 	run.peakMB = peakMB(t.cmd.Process.Pid)
-	timed, cpu := float64(rides.size-warm.rides), t.stop()-cpuWhenWarm // with the last checkpoint, and what is left for the lake
+	timed, cpu := float64(rides.size-warm.rides), t.stop()-cpuWhenWarm // with the last checkpoint
+	if c.lake {
+		done.at = time.Now() // The lake has only now had its last commit.
+	}
 	run.ridesASecond, run.ridesACPUSecond = timed/done.at.Sub(warm.at).Seconds(), timed/cpu.Seconds()
 	run.secondsToFirst = done.first.Sub(t.started).Seconds()
 	return run, t.check(ctx, c, rides)
@@ -110,27 +113,32 @@ type milestone struct {
 	first, at time.Time
 }
 
-// await returns when the stream has a message for so many rides, beside hourly rows.
-func (t *trial) await(ctx context.Context, rides int) (m milestone, err error) {
+// progress counts the stream's messages, but for hourly rows.
+func (t *trial) progress(ctx context.Context) (milestone, error) {
 	stream, err := t.output.JetStream.Stream(ctx, t.output.Stream())
 	if err != nil {
-		return m, err
+		return milestone{}, err
 	}
 	hourly := t.output.Subject(broker.Hourly)
-	for m.rides < rides {
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(hourly))
+	if err != nil {
+		return milestone{}, err
+	}
+	return milestone{int(info.State.Msgs - info.State.Subjects[hourly]), info.State.FirstTime, info.State.LastTime}, nil
+}
+
+// await returns when the stream has a message for so many rides.
+func (t *trial) await(ctx context.Context, rides int) (m milestone, err error) {
+	for m.rides < rides && err == nil {
+		if m.rides > 0 && time.Since(m.at) > time.Minute {
+			return m, fmt.Errorf("it has stalled after %d messages", m.rides)
+		}
 		select {
 		case <-t.exited:
 			return m, fmt.Errorf("it ended after %d messages", m.rides)
 		case <-time.After(250 * time.Millisecond):
-		}
-		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(hourly))
-		if err != nil {
-			return m, err
-		}
-		m = milestone{int(info.State.Msgs - info.State.Subjects[hourly]), info.State.FirstTime, info.State.LastTime}
-		if m.rides > 0 && m.rides < rides && time.Since(m.at) > time.Minute {
-			return m, fmt.Errorf("it has stalled after %d messages", m.rides)
+			m, err = t.progress(ctx)
 		}
 	}
-	return m, nil
+	return m, err
 }

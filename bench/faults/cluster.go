@@ -136,7 +136,7 @@ func (c *cluster) startWorker(i int) (err error) {
 	if c.ending {
 		window = "1ms"
 	}
-	c.workers[i], err = c.launch(fmt.Sprint("worker", i), c.program, append(c.flags(natsProxy), "run", "--shards=4", "--checkpoint-every=2s", "--lake-every=5s",
+	c.workers[i], err = c.launch(fmt.Sprint("worker", i), c.program, append(c.flags(natsProxy), "run", fmt.Sprint("--shards=", c.shards), "--checkpoint-every=2s", "--lake-every=5s",
 		"--max-stream-size=600MB", "--window", window, "--tip-wait", window)...)
 	return err
 }

@@ -27,16 +27,17 @@ import (
 )
 
 type settings struct {
-	faults, rides, port int
-	seed                uint64
-	only, program       string
-	window              time.Duration
+	faults, rides, port, shards int
+	seed                        uint64
+	only, program               string
+	window                      time.Duration
 }
 
 func main() {
 	var s settings
 	flag.IntVar(&s.faults, "faults", len(faults), "how many faults to inject; the first are one of each kind")
 	flag.IntVar(&s.rides, "rides", 60_000, "how many rides to send")
+	flag.IntVar(&s.shards, "shards", 4, "how many shards the pipeline has")
 	flag.Uint64Var(&s.seed, "seed", 1, "the seed of the rides and the faults")
 	flag.IntVar(&s.port, "port", 28000, "the first of 20 free ports")
 	flag.StringVar(&s.only, "only", "", "the kinds of fault to inject, between commas")

@@ -7,6 +7,7 @@ import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.Map;
+import java.util.Properties;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -41,17 +42,16 @@ public final class KafkaStreamsJob {
         // A half that meets its partner while it is in the cache never reaches the changelog.
         .addStateStore(Stores.keyValueStoreBuilder(store, Serdes.String(), Serdes.ByteArray()).withCachingEnabled(), "join");
 
-    StreamsConfig config = new StreamsConfig(Map.of(
-        StreamsConfig.APPLICATION_ID_CONFIG, settings.name(),
-        StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, settings.kafka(),
-        StreamsConfig.STATE_DIR_CONFIG, settings.dir(),
-        StreamsConfig.NUM_STREAM_THREADS_CONFIG, settings.threads(),
-        // With less, a crash could leave a half out of the store and its partner still to be read.
-        StreamsConfig.PROCESSING_GUARANTEE_CONFIG, StreamsConfig.EXACTLY_ONCE_V2,
-        StreamsConfig.COMMIT_INTERVAL_MS_CONFIG, Settings.CHECKPOINT_EVERY.toMillis(),
-        StreamsConfig.producerPrefix("transaction.timeout.ms"), 60_000,
-        StreamsConfig.producerPrefix("batch.size"), 256 << 10,
-        StreamsConfig.MAX_TASK_IDLE_MS_CONFIG, -1));
+    Properties config = new Properties();
+    config.put(StreamsConfig.APPLICATION_ID_CONFIG, settings.name());
+    config.put(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, settings.kafka());
+    config.put(StreamsConfig.STATE_DIR_CONFIG, settings.dir());
+    config.put(StreamsConfig.NUM_STREAM_THREADS_CONFIG, settings.threads());
+    // With less, a crash could leave a half out of the store and its partner still to be read.
+    config.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, StreamsConfig.EXACTLY_ONCE_V2);
+    config.put(StreamsConfig.COMMIT_INTERVAL_MS_CONFIG, Settings.CHECKPOINT_EVERY.toMillis());
+    config.put(StreamsConfig.producerPrefix("transaction.timeout.ms"), 60_000);
+    config.put(StreamsConfig.producerPrefix("batch.size"), 256 << 10);
     KafkaStreams streams = new KafkaStreams(topology, config, new DefaultKafkaClientSupplier() {
       @Override
       public Producer<byte[], byte[]> getProducer(Map<String, Object> properties) {
