@@ -39,7 +39,6 @@ type join struct {
 	earliest  byPickup                // see evict
 
 	out       Output           // of the current step
-	arrived   Millis           // of the later half of out.Ride
 	unsettled event.Prediction // out.Ride as it was, if it has just settled
 	buffer    []byte
 }
@@ -215,8 +214,7 @@ func (j *join) pair(id event.ID, trip, fare half) *Output {
 	j.ledger.Fares.Joined++
 	j.ledger.Predictions++
 
-	j.out = Output{Replay: max(trip.replay, fare.replay)}
-	j.arrived = max(trip.arrived, fare.arrived)
+	j.out = Output{Replay: max(trip.replay, fare.replay), Arrived: max(trip.arrived, fare.arrived)}
 	ride := &j.out.Ride
 	event.TripColumns.Unpack(trip.packed, &ride.Trip)
 	event.FareColumns.Unpack(fare.packed, &ride.Fare)

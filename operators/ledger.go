@@ -26,6 +26,9 @@ type Account struct {
 	Misplaced int64 `json:"misplaced,omitempty"`
 }
 
+// Rejected returns the number of records that were published as rejects.
+func (a *Account) Rejected() int64 { return a.Malformed + a.Duplicate + a.Unmatched }
+
 // Side returns the account of one topic.
 func (l *Ledger) Side(side event.Side) *Account {
 	if side == event.Trips {

@@ -73,9 +73,7 @@ func (p *Pipeline) Advance(limit int, emit func(*Output)) int {
 			p.amend(ride)
 		}
 		if p.join.published.admit(out) {
-			// The id tells the passes of a repeated hour apart. Times leave as readings.
-			trip := &out.Ride.Trip
-			trip.Pickup, trip.Dropoff = trip.Pickup.InPass(event.UnknownPass), trip.Dropoff.InPass(event.UnknownPass)
+			asReadings(&out.Ride.Trip)
 			emit(out)
 		}
 	}
@@ -97,6 +95,8 @@ type Output struct {
 	Receipt
 	// Replay is the replay that the output came from, if any.
 	Replay ReplayID
+	// Arrived is when the later half came, if Kind is Predicted.
+	Arrived Millis
 	// Ride is set unless Kind is Rejected.
 	Ride event.Prediction
 	// Reject is set if Kind is Rejected, all but the name of its topic.

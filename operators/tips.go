@@ -10,7 +10,7 @@ func (j *join) remember(ride *event.Prediction) {
 		return
 	}
 	j.buffer = ride.Pack(j.buffer[:0])
-	j.open.push(ride.ID, openRide{string(j.buffer), max(j.arrived, j.open.newest().arrived)})
+	j.open.push(ride.ID, openRide{string(j.buffer), max(j.out.Arrived, j.open.newest().arrived)})
 }
 
 // mergeTip lays a fare with a tip over the same fare that is still waiting.

@@ -184,6 +184,7 @@ func (o *output) confirm(ctx context.Context) error {
 			return fmt.Errorf("publishing to NATS: %w", err)
 		}
 		o.sequence = max(o.sequence, stored.Last, p.sequence)
+		o.latencies.observe(p.outputs)
 		if stored.Unbroken && o.handover != nil {
 			o.handOver(ctx, &p, stored.Last)
 		}

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/internal/testbed"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
@@ -181,4 +183,38 @@ func TestACheckpointOfANewerReleaseIsLeftAlone(t *testing.T) {
 	stored, err := store.Load(t.Context(), after.Checkpoints[0].Join)
 	require.NoError(t, err)
 	assert.Equal(t, newer, stored)
+}
+
+// The lake's writer gets most rides by hand, and must fetch the others from the stream.
+func TestLakeHasEachRideOnceHoweverItComes(t *testing.T) {
+	r := newRig(t)
+	first := r.start() // It has no lake, so its rides are only in the stream.
+	r.rides(0, 300)
+	r.drained(first, 600)
+	require.NoError(t, first.stop())
+
+	r.config.Lake, r.config.LakeEvery = t.TempDir(), 300*time.Millisecond
+	second := r.start()
+	for from := 300; from < 3000; from += 300 {
+		r.rides(from, from+300)
+		_, err := r.output.JetStream.Publish(t.Context(), r.output.Subject(broker.Rejects), []byte("of another publisher"))
+		require.NoError(t, err)
+	}
+	r.await(second, func(s *stream.Status) bool { return s.Lake != nil && s.Lake.Rides >= 3000 })
+	require.NoError(t, second.stop())
+
+	rides, err := lake.Open(r.config.Lake, lake.Latest)
+	require.NoError(t, err)
+	landed := map[event.ID]string{}
+	for _, file := range rides.Files() {
+		require.NoError(t, table.ReadParquet(file, event.PredictionColumns, func(p *event.Prediction) error {
+			require.Empty(t, landed[p.ID], "a repeat")
+			landed[p.ID] = string(event.PredictionColumns.AppendJSON(nil, p))
+			return nil
+		}))
+	}
+	require.Len(t, landed, 3000)
+	for _, p := range stored[event.Prediction](r, broker.Predictions) {
+		require.Equal(t, string(event.PredictionColumns.AppendJSON(nil, &p)), landed[p.ID])
+	}
 }

@@ -95,17 +95,25 @@ type Shard struct {
 	// Worker is empty if none is running the shard.
 	Worker     string    `json:"worker"`
 	Checkpoint time.Time `json:"checkpoint,omitzero"`
+	// StateBytes is the size of that checkpoint.
+	StateBytes int `json:"state_bytes"`
 	// Paused says what the shard is not reading, and why.
 	Paused string `json:"paused,omitempty"`
 }
 
 // Status reads the pipeline's status.
 func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
+	status, err := p.Counts(ctx)
+	if err == nil {
+		status.Replays, err = p.replays.List(ctx)
+	}
+	return status, err
+}
+
+// Counts is the status without its replays, and is cheap enough to ask for every second.
+func (p *Pipeline) Counts(ctx context.Context) (*Status, error) {
 	status, progress, err := p.shards(ctx)
 	if err != nil {
-		return nil, err
-	}
-	if status.Replays, err = p.replays.List(ctx); err != nil {
 		return nil, err
 	}
 	if lake, err := p.store.Lake(ctx); err != nil {
@@ -117,8 +125,11 @@ func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 		return nil, err
 	}
 	ends, err := p.Kafka.StableEnds(ctx)
+	if err != nil {
+		return nil, err
+	}
 	status.Lag = unread(progress.Offsets, ends)
-	return status, err
+	return status, nil
 }
 
 // shards adds up what each shard has stored.
@@ -141,7 +152,8 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 			shard.Worker = record.Owner
 		}
 		if len(record.Checkpoints) > 0 {
-			shard.Checkpoint = record.Checkpoints[0].Taken
+			newest := record.Checkpoints[0]
+			shard.Checkpoint, shard.StateBytes = newest.Taken, newest.Join.Bytes+newest.Reports.Bytes
 		}
 		status.Shards, status.Model = append(status.Shards, shard), max(status.Model, stored.Model)
 		status.Add(stored.Ledger)

@@ -79,6 +79,7 @@ type Worker struct {
 	lakeOwner atomic.Bool
 	handover  chan handed // nil unless there is a lake and one shard
 	room      *room
+	latencies latencyLog
 	// unready counts the tasks that are not running, or is 1 between terms.
 	unready atomic.Int32
 }
@@ -147,6 +148,12 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 	}
 	return nil
 }
+
+// Name returns what the status calls the worker.
+func (w *Worker) Name() string { return w.name }
+
+// Atlas returns the worker's reference data.
+func (w *Worker) Atlas() *atlas.Atlas { return w.config.Atlas }
 
 // Ready reports whether the worker has recovered all the shards that it was given.
 func (w *Worker) Ready() bool { return w.unready.Load() == 0 }

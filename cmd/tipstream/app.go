@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -27,17 +28,18 @@ type app struct {
 	log      *slog.Logger
 	flags    *pflag.FlagSet // of the command that is running
 
-	brokers   broker.Config
-	data      string
-	lake      string
-	reference string
-	format    string
-	secrets   []*secret
+	brokers             broker.Config
+	data                string
+	lake                string
+	reference           string
+	format              string
+	logFormat, logLevel string
+	secrets             []*secret
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 	a := &app{stdin: stdin, stdout: stdout, progress: newProgress(stderr)}
-	a.log = slog.New(slog.NewTextHandler(a.progress, nil))
+	a.openLog()
 	return a
 }
 
@@ -53,9 +55,11 @@ func (a *app) addSharedFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&a.brokers.ExistingTopics, "existing-topics", false, "never make topics; a worker waits for them")
 	a.addSecurityFlags(flags)
 	flags.StringVar(&a.data, "data", "tipstream-data", "the `DIR` of the embedded brokers and the lake")
-	flags.StringVar(&a.lake, "lake", "", "the `DIR` of the Delta lake, or \""+noLake+"\" (default: lake under --data)")
+	flags.StringVar(&a.lake, "lake", "", "the `DIR` of the Delta lake, or \""+off+"\" (default: lake under --data)")
 	flags.StringVar(&a.reference, "reference", "", "the `DIR` of zones, census tracts and weather")
 	choiceVar(flags, &a.format, "format", "print results as a table, JSON lines or CSV (default: a table on a terminal, JSON in a pipe)", formatTable, formatJSON, formatCSV)
+	choiceVar(flags, &a.logFormat, "log-format", "write standard error as text or as JSON lines (default: text)", "text", formatJSON)
+	choiceVar(flags, &a.logLevel, "log-level", "log nothing less grave than this (default: info)", "debug", "info", "warn", "error")
 }
 
 // prepare fills in flags from the environment, and checks the shared ones.
@@ -69,6 +73,7 @@ func (a *app) prepare(cmd *cobra.Command) (err error) {
 			}
 		}
 	})
+	a.openLog()
 	if a.format == "" {
 		if a.format = formatJSON; isTerminal(a.stdout) {
 			a.format = formatTable
@@ -84,15 +89,25 @@ func (a *app) prepare(cmd *cobra.Command) (err error) {
 	return cmp.Or(err, invalid, cmd.ValidateRequiredFlags())
 }
 
+func (a *app) openLog() {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(cmp.Or(a.logLevel, "info"))) // The flag takes only what it knows.
+	if a.log = slog.New(slog.NewTextHandler(a.progress, &slog.HandlerOptions{Level: level})); a.logFormat == formatJSON {
+		a.log = slog.New(slog.NewJSONHandler(a.progress, &slog.HandlerOptions{Level: level}))
+	}
+	slog.SetDefault(a.log)
+}
+
 func variableOf(flag string) string {
 	return "TIPSTREAM_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-const noLake = "off"
+// off is the value of a flag that turns its feature off.
+const off = "off"
 
 // lakePath returns the folder of the lake, or "" if there is to be none.
 func (a *app) lakePath() string {
-	if a.lake == noLake {
+	if a.lake == off {
 		return ""
 	}
 	return cmp.Or(a.lake, filepath.Join(a.data, "lake"))
@@ -112,7 +127,15 @@ func allowBareLake(args []string) []string {
 
 // notef tells the user something that is not a result.
 func (a *app) notef(format string, args ...any) {
-	fmt.Fprintln(a.progress, printable(fmt.Sprintf(format, args...)))
+	a.say(slog.LevelInfo, fmt.Sprintf(format, args...))
+}
+
+func (a *app) say(level slog.Level, message string) {
+	if a.logFormat == formatJSON {
+		a.log.Log(context.Background(), level, printable(message))
+	} else {
+		fmt.Fprintln(a.progress, printable(message))
+	}
 }
 
 func isTerminal(stream any) bool {

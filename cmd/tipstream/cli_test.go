@@ -40,7 +40,7 @@ type shell struct {
 func newShell(t *testing.T) *shell {
 	t.Parallel()
 	dir := t.TempDir()
-	return &shell{t: t, dir: dir, env: []string{asProgram + "=1", "XDG_CACHE_HOME=" + dir}}
+	return &shell{t: t, dir: dir, env: []string{asProgram + "=1", "XDG_CACHE_HOME=" + dir, "TIPSTREAM_HTTP=127.0.0.1:0"}}
 }
 
 // withBrokers points every command at brokers that run outside it.

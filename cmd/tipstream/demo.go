@@ -24,7 +24,8 @@ func (a *app) demoCommand() *cobra.Command {
 		Short: "Run everything in one process, fed by synthetic rides",
 		Long: `Run both brokers, the processor and a fleet of synthetic cabs in one process and
 a temporary folder. A few halves come late, twice or never, as real ones do.
-"subscribe", "publish" and "status" reach it from another terminal.`,
+Open the dashboard in a browser. "subscribe", "publish" and "status" reach it from
+another terminal.`,
 		Example: `  tipstream demo
   tipstream demo --rides 2000 --rate 1000`,
 		Args: cobra.NoArgs,
@@ -42,7 +43,7 @@ a temporary folder. A few halves come late, twice or never, as real ones do.
 			return a.demo(cmd.Context(), flags, feed, rate)
 		},
 	}
-	flags.add(cmd.Flags())
+	flags.add(a, cmd.Flags())
 	cmd.Flags().Float64Var(&rate, "rate", 200, "send `N` rides a second")
 	cmd.Flags().IntVar(&feed.Rides, "rides", 0, "stop after `N` rides (default: at Ctrl-C)")
 	cmd.Flags().Uint64Var(&feed.Seed, "seed", 1, "one `SEED` gives one set of rides")

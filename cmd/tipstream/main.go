@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
@@ -43,6 +44,7 @@ publishes the predicted tip on NATS. Given no brokers, it runs its own.
 Every flag can also be set in the environment: --kafka-listen as TIPSTREAM_KAFKA_LISTEN.`,
 		Example: `  tipstream demo
   tipstream run trip_data_1.csv trip_fare_1.csv --out predictions.jsonl`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -55,11 +57,12 @@ Every flag can also be set in the environment: --kafka-listen as TIPSTREAM_KAFKA
 	root.AddCommand(
 		a.demoCommand(), a.runCommand(), a.replayCommand(), a.publishCommand(), a.subscribeCommand(), a.statusCommand(),
 		a.reportCommand(), a.queryCommand(), a.sampleCommand(), a.referenceCommand(),
-		a.scoreCommand(), a.convertCommand(), a.generateCommand(), a.trainCommand(), a.modelCommand(),
+		a.scoreCommand(), a.convertCommand(), a.generateCommand(), a.trainCommand(), a.modelCommand(), a.versionCommand(),
 	)
-	root.SetArgs(allowBareLake(args))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	addCompletion(root)
+	root.SetArgs(allowBareLake(args))
 
 	cmd, err := root.ExecuteContextC(ctx)
 	a.progress.clear()
@@ -74,7 +77,7 @@ Every flag can also be set in the environment: --kafka-listen as TIPSTREAM_KAFKA
 		lines = strings.Split(lines[0], "\n")
 	}
 	for _, line := range lines {
-		a.notef("%s", line)
+		a.say(slog.LevelError, line)
 	}
 	if _, misused := errors.AsType[usageError](err); misused || !understood {
 		a.notef("See %q.", cmd.CommandPath()+" --help")

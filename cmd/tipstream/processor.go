@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,18 +13,25 @@ import (
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/embedded"
+	"github.com/tipstream/tipstream/web"
 )
 
 // processorFlags are the flags of every command that runs a worker.
 type processorFlags struct {
 	worker                  stream.Config
 	kafkaListen, natsListen string
+	http                    string
+	apiKey                  broker.Secret
 	model, start            string
 	maxKafka                int64
 }
 
-func (f *processorFlags) add(flags *pflag.FlagSet) {
+const defaultHTTP = "127.0.0.1:8080"
+
+func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	f.worker = stream.Defaults()
+	flags.StringVar(&f.http, "http", defaultHTTP, "the `ADDRESS` of the dashboard, the API and the metrics, or \""+off+"\"")
+	a.addSecret(flags, &f.apiKey, "api-key", "the key that HTTP requires, as it must beyond loopback,")
 	flags.StringVar(&f.kafkaListen, "kafka-listen", broker.DefaultKafka, "the embedded Kafka's `ADDRESS`")
 	flags.StringVar(&f.natsListen, "nats-listen", strings.TrimPrefix(broker.DefaultNATS, "nats://"), "the embedded NATS's `ADDRESS`")
 	flags.IntVar(&f.worker.Shards, "shards", 0, "split a new pipeline into `N` shards, for as many workers (default: 1)")
@@ -64,6 +72,7 @@ type processor struct {
 	*stream.Worker
 	config   broker.Config
 	embedded *embedded.Brokers
+	web      *web.Server // nil if it is off
 	// running ends when the worker stops, for whatever reason.
 	running context.Context
 	stop    func() error
@@ -75,6 +84,14 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 		return nil, err
 	}
 	p := &processor{embedded: &embedded.Brokers{}}
+	if p.web, err = a.listen(flags); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			p.release()
+		}
+	}()
 	own := a.embeddedConfig()
 	own.MaxKafkaBytes = flags.maxKafka
 	if len(a.brokers.Kafka) == 0 {
@@ -84,9 +101,11 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 		own.NATSListen = flags.natsListen
 	}
 	if own.KafkaListen+own.NATSListen != "" {
-		if p.embedded, err = embedded.Start(own); err != nil {
+		started, err := embedded.Start(own)
+		if err != nil {
 			return nil, err
 		}
+		p.embedded = started
 	}
 	p.config = a.brokersWith(p.embedded.Addresses)
 	flags.worker.Brokers, flags.worker.Lake, flags.worker.Log = p.config, a.lakePath(), a.log
@@ -97,8 +116,10 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	if flags.worker.Atlas, err = a.loadAtlas(); err == nil {
 		p.Worker, err = stream.NewWorker(ctx, flags.worker)
 	}
+	if err == nil {
+		err = web.Reply(p.Worker)
+	}
 	if err != nil {
-		p.embedded.Close()
 		return nil, err
 	}
 
@@ -107,18 +128,53 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	result := make(chan error, 1)
 	go func() { defer cancel(); result <- p.Run(p.running) }()
 	p.stop = sync.OnceValue(func() error { cancel(); return <-result })
+	if p.web != nil {
+		p.web.Show(p.running, p.Worker)
+	}
 	return p, nil
+}
+
+// listen starts HTTP. If the usual port is taken, as by another worker, it takes a free one.
+func (a *app) listen(flags processorFlags) (*web.Server, error) {
+	if flags.http == off {
+		return nil, nil
+	}
+	config := web.Config{Address: flags.http, Key: flags.apiKey, Log: a.log}
+	server, err := web.Listen(config)
+	if errors.Is(err, web.ErrCannotListen) && !a.flags.Changed("http") {
+		config.Address = embedded.FreePort
+		return web.Listen(config)
+	} else if err != nil && !errors.Is(err, web.ErrCannotListen) {
+		return nil, usageError{err}
+	}
+	return server, err
 }
 
 // close stops everything. The worker's failure, if any, explains err.
 func (p *processor) close(err error) error {
 	failure := p.stop()
-	p.Close()
-	p.embedded.Close()
+	p.release()
 	return cmp.Or(failure, err)
 }
 
+func (p *processor) release() {
+	if p.web != nil {
+		p.web.Close()
+	}
+	if p.Worker != nil {
+		p.Close()
+	}
+	p.embedded.Close()
+}
+
+func (a *app) announceDashboard(p *processor) {
+	if p.web != nil {
+		a.notef("the dashboard is at %s", p.web.URL())
+	}
+}
+
 func (a *app) announce(p *processor) {
+	a.announceDashboard(p)
 	a.notef("reading %s and %s from Kafka at %s", p.Kafka.TripsTopic, p.Kafka.FaresTopic, strings.Join(p.Kafka.Kafka, ","))
 	a.notef("publishing %s to NATS at %s; Ctrl-C stops", p.NATS.Subject(broker.Predictions), p.NATS.Address())
 }

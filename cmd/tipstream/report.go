@@ -36,8 +36,8 @@ func (a *app) reportCommand() *cobra.Command {
 			}
 			if a.flags.Changed("min") {
 				least++
-			} else if r.Min > 0 {
-				least = r.Min + 1
+			} else {
+				least = r.Least()
 			}
 			return a.withPipeline(cmd.Context(), natsOnly, func(pipeline *stream.Pipeline) error {
 				result, err := pipeline.Report(cmd.Context(), r, least)

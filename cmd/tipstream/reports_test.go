@@ -40,6 +40,8 @@ var inSQL = map[string]string{
 		FROM rides GROUP BY ALL ORDER BY 2, 4 DESC, 1, 3`,
 	"hourly": `SELECT date_trunc('hour', pickup_datetime) AS hour, pickup_borough borough, ` + tipping,
 	"zones":  `SELECT pickup_location_id location_id, pickup_borough borough, pickup_zone AS zone, ` + tipping,
+	"grid": `SELECT round(pickup_longitude * 200) / 200 longitude, round(pickup_latitude * 200) / 200 latitude, ` +
+		strings.Replace(tipping, "FROM rides", "FROM rides WHERE pickup_longitude BETWEEN -74.3 AND -73.65 AND pickup_latitude BETWEEN 40.45 AND 40.95", 1),
 }
 
 const tipping = `count(*) trips, sum(fare_amount) fare_amount, count(card) card_trips, sum(before) card_amount, sum(card) card_tips, sum(card) / sum(before) tip_rate

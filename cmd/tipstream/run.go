@@ -26,6 +26,7 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run the processor, and replay files through it",
 		Long: `Join trips with fares, score each ride and publish its prediction. A broker that
 --kafka or --nats does not name runs inside this process, durable under --data.
+The dashboard, the scoring API and the metrics are at --http.
 
 With files, replay them on free ports, print a summary and exit.
 
@@ -40,7 +41,7 @@ With files, replay them on free ports, print a summary and exit.
 			return a.run(cmd.Context(), flags, arguments)
 		},
 	}
-	flags.processor.add(cmd.Flags())
+	flags.processor.add(a, cmd.Flags())
 	flags.replay.add(cmd.Flags())
 	cmd.Flags().StringVar(&flags.out, "out", "", "also write the predictions to `FILE`: .jsonl, .csv or .parquet")
 	cmd.Flags().BoolVar(&flags.stay, "stay", false, "go on serving after the files, on the usual ports")
@@ -65,11 +66,10 @@ func (a *app) run(ctx context.Context, flags runFlags, arguments []string) (err 
 		defer out.discard()
 	}
 	serves := inputs == nil || flags.stay
-	if !serves && !a.flags.Changed("kafka-listen") {
-		flags.processor.kafkaListen = embedded.FreePort
-	}
-	if !serves && !a.flags.Changed("nats-listen") {
-		flags.processor.natsListen = embedded.FreePort
+	for name, address := range map[string]*string{"kafka-listen": &flags.processor.kafkaListen, "nats-listen": &flags.processor.natsListen, "http": &flags.processor.http} {
+		if !serves && !a.flags.Changed(name) {
+			*address = embedded.FreePort
+		}
 	}
 
 	if out != nil {
@@ -85,6 +85,7 @@ func (a *app) run(ctx context.Context, flags runFlags, arguments []string) (err 
 	}
 	defer func() { err = p.close(err) }()
 	if inputs != nil {
+		a.announceDashboard(p)
 		if err := a.runFiles(p, inputs, flags.replay.speed, out); err != nil || !serves {
 			return err
 		}

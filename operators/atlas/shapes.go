@@ -18,7 +18,7 @@ type Shape[T any] struct {
 // one band, and so tests only the few edges that each nearby shape has there.
 type Shapes[T any] struct {
 	project      Projection
-	values       []T
+	shapes       []Shape[T]
 	south, scale float64 // a band's number is (y - south) * scale
 	bands        [][]span
 }
@@ -34,7 +34,7 @@ const bandCount = 2048
 
 // NewShapes indexes shapes whose points lie on a projection's plane.
 func NewShapes[T any](project Projection, shapes []Shape[T]) *Shapes[T] {
-	s := &Shapes[T]{project: project, south: math.Inf(1), bands: make([][]span, bandCount+1)}
+	s := &Shapes[T]{project: project, shapes: shapes, south: math.Inf(1), bands: make([][]span, bandCount+1)}
 	north := math.Inf(-1)
 	for _, shape := range shapes {
 		for _, ring := range shape.Rings {
@@ -45,7 +45,6 @@ func NewShapes[T any](project Projection, shapes []Shape[T]) *Shapes[T] {
 	}
 	s.scale = bandCount / (north - s.south)
 	for number, shape := range shapes {
-		s.values = append(s.values, shape.Value)
 		for _, ring := range shape.Rings {
 			for i, from := range ring {
 				s.addEdge(number, from, ring[(i+1)%len(ring)])
@@ -86,7 +85,7 @@ func (s *Shapes[T]) Find(longitude, latitude float64) *T {
 	}
 	for i := range s.bands[int(band)] {
 		if span := &s.bands[int(band)][i]; span.west <= p.X && p.X <= span.east && span.holds(p) {
-			return &s.values[span.shape]
+			return &s.shapes[span.shape].Value
 		}
 	}
 	return nil

@@ -99,7 +99,21 @@ var Catalogue = []*Report{
 		},
 		columns: tipping,
 	},
+	{
+		Name: "grid", About: "Totals and card tips by pickup cell, of about 500 metres",
+		where: func(r *ride) bool {
+			return math.Abs(r.Trip.PickupLongitude.Value+73.975) < 0.325 && math.Abs(r.Trip.PickupLatitude.Value-40.7) < 0.25
+		},
+		by: []key{
+			number("longitude", func(r *ride) event.Float { return cell(r.Trip.PickupLongitude) }),
+			number("latitude", func(r *ride) event.Float { return cell(r.Trip.PickupLatitude) }),
+		},
+		columns: tipping,
+	},
 }
+
+// cell rounds a coordinate to the middle of its cell.
+func cell(degrees event.Float) event.Float { return event.FloatOf(math.Round(degrees.Value*200) / 200) }
 
 // Hourly names the report whose rows are also published as they change.
 const Hourly = "hourly"

@@ -30,6 +30,22 @@ type Report struct {
 	published bool
 }
 
+// Least returns the fewest rides that a group needs to be shown, by default.
+func (r *Report) Least() int64 {
+	if r.Min == 0 {
+		return 0
+	}
+	return r.Min + 1
+}
+
+// Keys names the columns that the report groups by, which are its first.
+func (r *Report) Keys() (names []string) {
+	for _, k := range r.by {
+		names = append(names, k.name)
+	}
+	return names
+}
+
 // Find returns a report by name.
 func Find(name string) (*Report, error) {
 	var names []string
@@ -157,10 +173,7 @@ func (s *Set) Changes() Result {
 }
 
 func (t *table) result(rows iter.Seq[int32], keep func(*group) bool) Result {
-	result := Result{Rows: [][]any{}}
-	for _, k := range t.by {
-		result.Columns = append(result.Columns, k.name)
-	}
+	result := Result{Columns: t.Keys(), Rows: [][]any{}}
 	for _, column := range t.columns {
 		result.Columns = append(result.Columns, column.name)
 	}

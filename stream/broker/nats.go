@@ -109,7 +109,7 @@ const (
 var Feeds = []Feed{Predictions, Settled, Rejects, Hourly}
 
 // ByMedallion reports whether the feed has a subject for each medallion.
-func (f Feed) ByMedallion() bool { return f == Predictions || f == Settled }
+func (f Feed) ByMedallion() bool { return f == Predictions || f == Settled || f == AnyRide }
 
 // Subject returns the subject, or the pattern, of all of a feed.
 func (c Config) Subject(feed Feed) string {
@@ -131,6 +131,9 @@ func (c Config) RideSubject(feed Feed, medallion string) string {
 	}
 	return c.Name + "." + string(feed) + "." + token
 }
+
+// PredictSubject returns the subject on which workers answer requests for predictions.
+func (c Config) PredictSubject() string { return c.Name + ".predict" }
 
 // EnsureStream makes the output stream if it does not exist.
 func (n *NATS) EnsureStream(ctx context.Context) error {
