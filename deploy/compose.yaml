@@ -1,4 +1,6 @@
-# Kafka, NATS and two workers on one machine: docker compose -f deploy/compose.yaml up
+# Kafka, NATS and two workers on one machine. Set TIPSTREAM_API_KEY, and then:
+#   docker compose -f deploy/compose.yaml up
+# The workers' dashboards are on ports 8080 and 8081.
 # The brokers have no logins, so their ports are open on loopback alone.
 name: tipstream
 
@@ -40,6 +42,9 @@ services:
       TIPSTREAM_KAFKA: kafka:19092
       TIPSTREAM_NATS: nats://nats:4222
       TIPSTREAM_SHARDS: "2"
+      TIPSTREAM_HTTP: ":8080"
+      TIPSTREAM_API_KEY: ${TIPSTREAM_API_KEY:?choose a key of 16 characters or more}
+    ports: ["127.0.0.1:8080-8081:8080"]
     volumes: ["lake:/data"]
     depends_on:
       kafka: { condition: service_healthy }

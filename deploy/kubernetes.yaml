@@ -1,5 +1,6 @@
 # Workers for brokers that you already run. Set the image, the addresses and any
-# logins, put the secrets in a Secret named tipstream, and apply this file.
+# logins, put the secrets in a Secret named tipstream, and apply this file. The Secret
+# must have TIPSTREAM_API_KEY, since HTTP listens beyond loopback.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,6 +9,8 @@ data:
   TIPSTREAM_KAFKA: kafka:9092
   TIPSTREAM_NATS: nats://nats:4222
   TIPSTREAM_SHARDS: "2"
+  TIPSTREAM_HTTP: ":8080"
+  TIPSTREAM_LOG_FORMAT: json
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -45,18 +48,19 @@ spec:
           image: tipstream # built from deploy/Dockerfile
           envFrom:
             - configMapRef: { name: tipstream }
-            - secretRef: { name: tipstream, optional: true }
-          # These ask both brokers. A worker that cannot go on exits, and one that
-          # has lost a broker waits, so a liveness probe would only add restarts.
+            - secretRef: { name: tipstream }
+          ports:
+            - { name: http, containerPort: 8080 }
+          # A worker that cannot go on exits, and one that has lost a broker waits, so a
+          # liveness probe would only add restarts.
           startupProbe:
-            exec: { command: [tipstream, status] }
-            periodSeconds: 5
-            timeoutSeconds: 10
-            failureThreshold: 60
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            failureThreshold: 30
           readinessProbe:
-            exec: { command: [tipstream, status] }
-            periodSeconds: 30
-            timeoutSeconds: 10
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 5
           resources:
             requests: { cpu: 500m, memory: 512Mi }
             limits: { cpu: "2", memory: 2Gi }
@@ -72,6 +76,15 @@ spec:
           persistentVolumeClaim: { claimName: tipstream-lake }
         - name: scratch
           emptyDir: {}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: tipstream
+spec:
+  selector: { app.kubernetes.io/name: tipstream }
+  ports:
+    - { name: http, port: 8080, targetPort: http }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
