@@ -19,8 +19,8 @@ import (
 // soak drains a backlog with the default settings, and then one ten times larger. The
 // worker is in this process, so that its goroutines can be counted and profiled.
 func (b *bench) soak(ctx context.Context) error {
-	fmt.Println("| backlog | done | rides a second | peak MB | most live heap, MB | most goroutines | join's checkpoint, MB | reports', MB |")
-	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- |")
+	fmt.Println("| backlog | done | rides a second | longest pause, s | peak MB | most live heap, MB | most goroutines | join's checkpoint, MB | reports', MB |")
+	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
 	if err := b.soakOnce(ctx, 1, b.profile); err != nil {
 		return err
 	}
@@ -73,15 +73,19 @@ func (b *bench) watchSoak(ctx context.Context, worker *stream.Worker, parts int)
 	for part := 1; part <= parts; part++ {
 		var mostHeap uint64
 		var goroutines int
-		started, before := time.Now(), done
+		var pause time.Duration
+		started, moved, before := time.Now(), time.Now(), done
 		for done < int64(b.rides*part) {
-			if err := broker.Pause(ctx, 500*time.Millisecond); err != nil {
+			if err := broker.Pause(ctx, 200*time.Millisecond); err != nil {
 				return err
 			}
-			status, err := worker.Status(ctx)
-			if err != nil {
-				return err
+			status, err := worker.Counts(ctx)
+			if pause = max(pause, time.Since(moved)); pause > time.Minute {
+				return fmt.Errorf("the worker has stalled: %w", cmp.Or(err, context.DeadlineExceeded))
+			} else if err != nil || status.Predictions == done {
+				continue
 			}
+			moved = time.Now()
 			metrics.Read(heap)
 			done, mostHeap, goroutines = status.Predictions, max(mostHeap, heap[0].Value.Uint64()), max(goroutines, runtime.NumGoroutine())
 		}
@@ -90,8 +94,8 @@ func (b *bench) watchSoak(ctx context.Context, worker *stream.Worker, parts int)
 			return err
 		}
 		last := shard.Checkpoints[0]
-		fmt.Printf("| %d | %d | %.0f | %.0f | %.0f | %d | %.1f | %.1f |\n", b.rides*parts, b.rides*part, float64(done-before)/time.Since(started).Seconds(),
-			peakMB(os.Getpid()), float64(mostHeap)/1e6, goroutines, float64(last.Join.Bytes)/1e6, float64(last.Reports.Bytes)/1e6)
+		fmt.Printf("| %d | %d | %.0f | %.1f | %.0f | %.0f | %d | %.1f | %.1f |\n", b.rides*parts, b.rides*part, float64(done-before)/time.Since(started).Seconds(),
+			pause.Seconds(), peakMB(os.Getpid()), float64(mostHeap)/1e6, goroutines, float64(last.Join.Bytes)/1e6, float64(last.Reports.Bytes)/1e6)
 	}
 	return nil
 }

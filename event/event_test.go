@@ -73,6 +73,9 @@ func TestEverySpellingOfATimeIsNewYorks(t *testing.T) {
 	for _, text := range []string{"2013-07-01 15:11:48", "2013-07-01T15:11:48.9", "2013-07-01T19:11:48Z", "2013-07-02 04:11:48+09:00", "1372705908123"} {
 		assert.Equal(t, "2013-07-01 15:11:48", at(t, text).String(), text)
 	}
+	for _, text := range []string{"2013-01-01  5:11:48", "2013-01-01 5:11:48-05:00"} {
+		assert.Equal(t, "2013-01-01 05:11:48", at(t, text).String(), text)
+	}
 	assert.Equal(t, "2013-03-10 02:30:00", at(t, "2013-03-10 02:30:00").String(), "a reading that never was is kept")
 }
 

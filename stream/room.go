@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,11 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-const roomEvery = 250 * time.Millisecond
+const (
+	roomEvery = 250 * time.Millisecond
+	// dropAtOnce bounds one purge, during which the stream takes nothing in. A million messages take seconds.
+	dropAtOnce = 25_000
+)
 
 // room keeps the output stream within its cap. Each worker measures the stream and
 // pauses its tasks when it is full; the owner of shard 0 drops what is safe to.
@@ -28,10 +33,8 @@ type room struct {
 	sent, answered, allowed atomic.Int64
 	// tight asks for checkpoints and a commit of the lake now, as they make room.
 	tight atomic.Bool
-	// reason says why nothing can be dropped, while that is so.
-	reason atomic.Pointer[string]
-	// inputFull says why producers are waiting.
-	inputFull atomic.Value
+	// These say why nothing can be dropped, and why producers are waiting, while that is so.
+	reason, inputFull atomic.Pointer[string]
 }
 
 func (r *room) full() bool { return r.config.MaxStreamBytes > 0 && r.sent.Load() >= r.allowed.Load() }
@@ -41,8 +44,7 @@ func (r *room) paused() string {
 	if reason := r.reason.Load(); reason != nil && r.full() {
 		return *reason
 	}
-	reason, _ := r.inputFull.Load().(string)
-	return reason
+	return *cmp.Or(r.inputFull.Load(), new(""))
 }
 
 func (r *room) run(ctx context.Context) {
@@ -67,10 +69,11 @@ func (r *room) check(ctx context.Context) error {
 	}
 	r.allowed.Store(answered + most - extent.Bytes)
 	crowded := most > 0 && extent.Bytes > most/10*9
-	input := r.config.Input
-	inputCrowded := input != nil && input.Crowded()
+	input, inputCrowded := r.config.Input, false
 	if input != nil {
-		r.inputFull.Store(input.Full())
+		near, full := input.Crowded()
+		inputCrowded = near
+		r.inputFull.Store(&full)
 	}
 	if !crowded && !inputCrowded {
 		r.tight.Store(false)
@@ -89,7 +92,7 @@ func (r *room) check(ctx context.Context) error {
 	}
 	if crowded {
 		wanted := extent.First + uint64(float64(extent.Last-extent.First)*(1-0.75*float64(most)/float64(extent.Bytes)))
-		if through := min(wanted, safe.sequence); through >= extent.First && r.lakeOwner.Load() {
+		if through := min(wanted, safe.sequence, extent.First+dropAtOnce); through >= extent.First && r.lakeOwner.Load() {
 			err = r.NATS.Drop(ctx, through)
 		}
 		tight = tight || safe.sequence < wanted
@@ -141,10 +144,8 @@ func (r *room) safePoints(ctx context.Context) (safePoints, error) {
 
 // Input is a Kafka whose disk a worker has to keep within a cap.
 type Input interface {
-	// Crowded reports whether it is near its cap.
-	Crowded() bool
-	// Full says why it refuses producers, or is empty.
-	Full() string
+	// Crowded reports whether it is near its cap and, if it refuses producers, why.
+	Crowded() (near bool, full string)
 	// Trim drops records before some positions, and reports whether that made room.
 	Trim(before []operators.Position) bool
 }

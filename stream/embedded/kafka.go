@@ -72,8 +72,8 @@ func (b *Brokers) Disk(topics broker.Config) *Disk {
 }
 
 // Crowded reports whether Kafka is near its cap. While it is at it, producers get
-// an error that tells them to try again.
-func (d *Disk) Crowded() bool {
+// an error that tells them to try again, and full says why.
+func (d *Disk) Crowded() (near bool, full string) {
 	var size int64
 	_ = filepath.WalkDir(filepath.Join(d.config.Dir, "kafka"), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -83,29 +83,24 @@ func (d *Disk) Crowded() bool {
 		}
 		return nil // A file may go while it is counted.
 	})
-	switch full := size >= d.config.MaxKafkaBytes && d.canShrink(); {
-	case full && d.refusal == nil:
+	if size >= d.config.MaxKafkaBytes && d.canShrink() {
+		full = fmt.Sprintf("the embedded Kafka has reached --max-kafka-size (%s), so producers wait; it drops only records of %s and %s that are checkpointed and in the lake",
+			humanize.IBytes(uint64(d.config.MaxKafkaBytes)), d.topics.TripsTopic, d.topics.FaresTopic)
+	}
+	switch {
+	case full != "" && d.refusal == nil:
 		d.refusal = d.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.KafkaStorageError, Count: -1})
-	case !full && d.refusal != nil:
+	case full == "" && d.refusal != nil:
 		d.refusal.Remove()
 		d.refusal = nil
 	}
-	return size > d.config.MaxKafkaBytes/10*8
+	return size > d.config.MaxKafkaBytes/10*8, full
 }
 
 // canShrink reports whether waiting could make room. Trim leaves each partition's last record.
 func (d *Disk) canShrink() bool {
 	partitions := append(d.cluster.PartitionInfos(d.topics.TripsTopic), d.cluster.PartitionInfos(d.topics.FaresTopic)...)
 	return slices.ContainsFunc(partitions, func(p *kfake.PartitionInfo) bool { return p.HighWatermark-p.LogStartOffset > 1 })
-}
-
-// Full says why producers were being refused when Crowded last looked, or is empty.
-func (d *Disk) Full() string {
-	if d.refusal == nil {
-		return ""
-	}
-	return fmt.Sprintf("the embedded Kafka has reached --max-kafka-size (%s), so producers wait; it drops only records of %s and %s that are checkpointed and in the lake",
-		humanize.IBytes(uint64(d.config.MaxKafkaBytes)), d.topics.TripsTopic, d.topics.FaresTopic)
 }
 
 // Trim drops the records before some positions, and reports whether that made room.
@@ -116,5 +111,6 @@ func (d *Disk) Trim(before []operators.Position) bool {
 			_ = d.cluster.DeleteRecords(d.topics.Topic(at.Side), at.Partition, min(at.Offset, info.HighWatermark-1)) // It fails if they have gone already.
 		}
 	}
-	return !d.Crowded()
+	near, _ := d.Crowded()
+	return !near
 }
