@@ -66,6 +66,7 @@ Every flag can also be set in the environment: --kafka-listen as TIPSTREAM_KAFKA
 
 	cmd, err := root.ExecuteContextC(ctx)
 	a.progress.clear()
+	a.openLog() // A mistake in the flags ends the command before it is prepared.
 	if err == nil {
 		return 0
 	}

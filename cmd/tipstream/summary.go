@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
@@ -95,9 +96,10 @@ func printAccuracy(out io.Writer, models operators.Accuracies) {
 		fmt.Fprintln(out, "No card ride has settled with a tip, so there is no accuracy to show.")
 	}
 	for _, a := range models {
-		rides := humanize.Comma(a.Rides) + " card rides"
+		noun := english.PluralWord(int(a.Rides), "card ride", "")
+		rides := humanize.Comma(a.Rides) + " " + noun
 		if a.Synthetic == a.Rides {
-			rides = humanize.Comma(a.Rides) + " synthetic card rides"
+			rides = humanize.Comma(a.Rides) + " synthetic " + noun
 		} else if a.Synthetic > 0 {
 			rides += " (" + humanize.Comma(a.Synthetic) + " synthetic)"
 		}
