@@ -10,7 +10,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-for archive in "$dist"/*_"$(go env GOOS)_$(go env GOARCH)"{,_static}.tar.gz; do
+for archive in "$dist"/*_"$(go env GOOS)_$(go env GOARCH)"*.tar.gz; do
 	tar -xzf "$archive"
 done
 dpkg-deb --extract "$dist"/*.deb deb
