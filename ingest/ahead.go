@@ -37,7 +37,7 @@ func ahead(rows iter.Seq2[*Row, error]) iter.Seq2[*Row, error] {
 		}()
 		defer func() {
 			close(stop)
-			for range full { //nolint:revive // It only waits for the end.
+			for range full { // It only waits for the end.
 			}
 		}()
 		for batch := range full {

@@ -12,6 +12,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/getkin/kin-openapi/routers/legacy"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
@@ -60,7 +61,7 @@ func (r *rig) withWorker() *rig {
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() { stopped <- r.worker.Run(ctx) }()
-	r.t.Cleanup(func() { cancel(); <-stopped; r.worker.Close() })
+	r.t.Cleanup(func() { cancel(); assert.NoError(r.t, <-stopped); r.worker.Close() })
 	r.Show(ctx, r.worker)
 	testbed.Eventually(r.t, "readiness", func() bool { status, _ := r.call("GET /readyz", ""); return status == http.StatusOK })
 	return r

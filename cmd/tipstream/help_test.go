@@ -30,8 +30,9 @@ func TestEveryCommandHasExamplesWithRealFlags(t *testing.T) {
 				visit(append(command, child)...)
 			}
 		}
+		_, flags, _ := strings.Cut(text, "Flags:")
 		for _, flag := range regexp.MustCompile(` --[a-z-]+`).FindAllString(examples, -1) {
-			assert.True(t, children != "" || strings.Contains(text[strings.Index(text, "Flags:"):], flag+" "), "%v has no%s", command, flag)
+			assert.True(t, children != "" || strings.Contains(flags, flag+" "), "%v has no%s", command, flag)
 		}
 	}
 	visit()

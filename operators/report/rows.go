@@ -46,7 +46,10 @@ func (r *rows) row(key []byte) int32 {
 
 func (r *rows) all() iter.Seq[int32] {
 	return func(yield func(int32) bool) {
-		for row := int32(1); int(row) < len(r.ends) && yield(row); row++ {
+		for row := int32(1); int(row) < len(r.ends); row++ {
+			if !yield(row) {
+				return
+			}
 		}
 	}
 }
