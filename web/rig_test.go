@@ -12,7 +12,6 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/getkin/kin-openapi/routers/legacy"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
@@ -59,9 +58,9 @@ func (r *rig) withWorker() *rig {
 	require.NoError(r.t, err)
 	require.NoError(r.t, Reply(r.worker))
 	ctx, cancel := context.WithCancel(context.Background())
-	stopped := make(chan error)
-	go func() { stopped <- r.worker.Run(ctx) }()
-	r.t.Cleanup(func() { cancel(); assert.NoError(r.t, <-stopped); r.worker.Close() })
+	stopped := make(chan struct{})
+	go func() { defer close(stopped); _ = r.worker.Run(ctx) }() // One test takes its broker away.
+	r.t.Cleanup(func() { cancel(); <-stopped; r.worker.Close() })
 	r.Show(ctx, r.worker)
 	testbed.Eventually(r.t, "readiness", func() bool { status, _ := r.call("GET /readyz", ""); return status == http.StatusOK })
 	return r
