@@ -8,20 +8,12 @@ import "bytes"
 func (cs Columns[T]) parseFlat(data []byte, event *T) (ok bool) {
 	next := 0
 	for separator := byte('{'); len(data) > 1 && data[0] == separator; separator = ',' {
-		data = skipSpace(data[1:])
-		// Producers mostly keep our order, so the search starts after the last hit.
-		var c *Column[T]
-		for tried := 0; c == nil; tried++ {
-			if tried == len(cs) {
-				return false
-			} else if next == len(cs) {
-				next = 0
-			}
-			if name := cs[next].member[1:]; len(data) > len(name) && string(data[:len(name)]) == name {
-				c, data = &cs[next], skipSpace(data[len(name):])
-			}
-			next++
+		name, rest := cutName(skipSpace(data[1:]))
+		c := cs.find(name, &next)
+		if c == nil {
+			return false
 		}
+		data = skipSpace(rest)
 		text, size := flatValue(data)
 		if c.kind == flagsKind && bytes.HasPrefix(data, []byte("[]")) {
 			size = len("[]")
@@ -34,6 +26,18 @@ func (cs Columns[T]) parseFlat(data []byte, event *T) (ok bool) {
 		}
 	}
 	return false
+}
+
+// cutName splits "name": off the start of data. The name is nil if that is not there.
+func cutName(data []byte) (name, rest []byte) {
+	if len(data) == 0 || data[0] != '"' {
+		return nil, nil
+	}
+	end := 1 + bytes.IndexByte(data[1:], '"')
+	if end == 0 || end+1 == len(data) || data[end+1] != ':' {
+		return nil, nil
+	}
+	return data[1:end], data[end+2:]
 }
 
 func skipSpace(data []byte) []byte {

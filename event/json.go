@@ -89,9 +89,10 @@ func (cs Columns[T]) parseAny(data []byte, event *T) error {
 	defer jx.PutDecoder(d)
 	d.ResetBytes(data)
 	var badField error
+	next := 0
 	err := d.ObjBytes(func(d *jx.Decoder, name []byte) error {
-		if i := cs.Index(string(name)); i >= 0 {
-			return cs[i].readJSON(d, event, &badField)
+		if c := cs.find(name, &next); c != nil {
+			return c.readJSON(d, event, &badField)
 		}
 		return d.Skip()
 	})
@@ -102,6 +103,21 @@ func (cs Columns[T]) parseAny(data []byte, event *T) error {
 		return fmt.Errorf("not a JSON object: %s", quote(data))
 	case d.Skip() != io.EOF: //nolint:errorlint // A wrapped EOF is a second value, cut short.
 		return errors.New("more follows the JSON object: send one object a record")
+	}
+	return nil
+}
+
+// find returns the named column, or nil. Producers mostly keep our order, so the
+// search starts at next, which it leaves after the hit.
+func (cs Columns[T]) find(name []byte, next *int) *Column[T] {
+	for range cs {
+		if *next == len(cs) {
+			*next = 0
+		}
+		c := &cs[*next]
+		if *next++; c.Name == string(name) {
+			return c
+		}
 	}
 	return nil
 }
