@@ -29,7 +29,7 @@ const (
 type output struct {
 	*task
 	sender  *broker.Sender
-	open    parcel                  // being filled
+	open    contents                // of the next parcel
 	spare   chan []operators.Output // from parcels that are done with
 	message nats.Msg                // reused for each output
 
@@ -44,9 +44,8 @@ type output struct {
 
 // parcel is a run of messages, and the state of the pipeline after them.
 type parcel struct {
-	outputs  []operators.Output
-	hourly   [][]byte // rows, which follow the outputs
-	backlog  bool     // more is waiting to be processed
+	contents
+	backlog  bool // more is waiting to be processed
 	batch    *broker.Batch
 	progress operators.Progress
 	bytes    int64
@@ -57,7 +56,12 @@ type parcel struct {
 	sequence   uint64
 }
 
-func (p *parcel) size() int { return len(p.outputs) + len(p.hourly) }
+type contents struct {
+	outputs []operators.Output
+	hourly  [][]byte // rows, which follow the outputs
+}
+
+func (c *contents) size() int { return len(c.outputs) + len(c.hourly) }
 
 func newOutput(t *task, sequence uint64) (*output, error) {
 	sender, err := t.NATS.NewSender()
@@ -82,13 +86,15 @@ func (o *output) awaitLease(ctx context.Context) error {
 	return nil
 }
 
-// add puts one of the pipeline's outputs in the open parcel.
+// add puts one of the pipeline's outputs in the next parcel.
 func (o *output) add(out *operators.Output) {
 	if o.open.outputs == nil && len(o.spare) > 0 {
 		o.open.outputs = <-o.spare
 	}
 	o.open.outputs = append(o.open.outputs, *out)
 }
+
+func (o *output) addHourly(row []byte) { o.open.hourly = append(o.open.hourly, row) }
 
 // publish sends a parcel's messages.
 func (o *output) publish(p *parcel) error {
@@ -137,11 +143,10 @@ func (o *output) send(p *parcel, message *nats.Msg) error {
 // canSave reports whether the last checkpoint has been stored.
 func (o *output) canSave() bool { return !o.saving.Load() }
 
-// seal publishes the open parcel, and passes it on to be confirmed. It waits if too many are
-// unacknowledged.
-func (o *output) seal(ctx context.Context) error {
-	p := o.open
-	o.open = parcel{}
+// seal publishes what has been added as one parcel, and passes that on to be confirmed. It
+// waits if too many are unacknowledged.
+func (o *output) seal(ctx context.Context, p parcel) error {
+	p.contents, o.open = o.open, contents{}
 	if err := o.publish(&p); err != nil {
 		return fmt.Errorf("publishing to NATS: %w", err)
 	}

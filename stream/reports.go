@@ -47,7 +47,7 @@ func (t *task) publishHourly() bool {
 			row[column] = values[i]
 		}
 		data, _ := json.Marshal(row) // numbers and text cannot fail
-		t.output.open.hourly = append(t.output.open.hourly, data)
+		t.output.addHourly(data)
 	}
 	return len(changes.Rows) > 0
 }

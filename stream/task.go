@@ -123,7 +123,10 @@ func (t *task) process(ctx context.Context, fetchers []*fetcher, in inbox) (err 
 			return err
 		}
 
-		moved := !stopping && !t.room.full() && t.advance(fetchers)
+		var moved, backlog bool
+		if !stopping && !t.room.full() {
+			moved, backlog = t.advance(fetchers)
+		}
 		unsaved = unsaved || moved
 		if saving || time.Since(reported) > hourlyEvery { // A checkpoint does not say which rows have changed.
 			moved, reported = t.publishHourly() || moved, time.Now()
@@ -131,8 +134,7 @@ func (t *task) process(ctx context.Context, fetchers []*fetcher, in inbox) (err 
 		if wake = in.fetched; !moved && !saving && !stopping {
 			continue
 		}
-		p := &t.output.open
-		p.progress, p.checkpoint, p.last = t.pipeline.Progress(), saving, stopping
+		p := parcel{progress: t.pipeline.Progress(), backlog: backlog, checkpoint: saving, last: stopping}
 		if saving {
 			// An idle shard moves its checkpoint past the others' output, so that it holds none of it up.
 			saved = time.Now()
@@ -142,15 +144,15 @@ func (t *task) process(ctx context.Context, fetchers []*fetcher, in inbox) (err 
 				return err
 			}
 		}
-		if err := t.output.seal(ctx); err != nil || stopping {
+		if err := t.output.seal(ctx, p); err != nil || stopping {
 			return err
 		}
 		wake = always
 	}
 }
 
-// advance takes some steps, and reports whether anything moved.
-func (t *task) advance(fetchers []*fetcher) (moved bool) {
+// advance takes some steps, and reports whether anything moved and whether more is waiting.
+func (t *task) advance(fetchers []*fetcher) (moved, backlog bool) {
 	feed := func() {
 		for _, f := range fetchers {
 			moved = f.feed(t.pipeline) || moved
@@ -159,9 +161,9 @@ func (t *task) advance(fetchers []*fetcher) (moved bool) {
 	feed()
 	t.pipeline.Model = t.Model()
 	steps := t.pipeline.Advance(stepsAtOnce, t.output.add)
-	moved, t.output.open.backlog = moved || steps > 0, t.pipeline.Behind()
+	moved, backlog = moved || steps > 0, t.pipeline.Behind()
 	feed() // A lane may have come to want a batch that is ready.
-	return moved
+	return moved, backlog
 }
 
 // watchReplays passes on the replays that have sent all of both sides.
