@@ -59,3 +59,17 @@ func TestServesThePageAndNoProfiler(t *testing.T) {
 		assert.Contains(t, answer.Header().Get("Content-Security-Policy"), "default-src 'self'")
 	}
 }
+
+func TestAWrongPathOrMethodIsAnErrorLikeAnyOther(t *testing.T) {
+	for line, allowed := range map[string]string{"GET /v1/nothing": "", "POST /nothing": "", "GET /v1/predict": "POST", "DELETE /v1/reports/zones": "GET", "POST /": "GET"} {
+		method, path, _ := strings.Cut(line, " ")
+		answer, want := httptest.NewRecorder(), http.StatusMethodNotAllowed
+		if allowed == "" {
+			want = http.StatusNotFound
+		}
+		new(Server).routes("").ServeHTTP(answer, httptest.NewRequest(method, path, nil))
+		assert.Equal(t, want, answer.Code, line)
+		assert.Equal(t, allowed, answer.Header().Get("Allow"), line)
+		assert.Regexp(t, `^{"error":"th.*"}\n$`, answer.Body.String(), line)
+	}
+}

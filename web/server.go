@@ -125,7 +125,22 @@ func (s *Server) routes(key broker.Secret) *http.ServeMux {
 	for pattern, h := range data {
 		mux.Handle(pattern, withKey(key, s.withWorker(h)))
 	}
+	mux.Handle("/", unrouted(mux))
 	return mux
+}
+
+// unrouted gives the answers of the router, 404 and 405, in the form of every other error.
+func unrouted(mux *http.ServeMux) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		for _, method := range []string{http.MethodGet, http.MethodPost} {
+			if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
+				w.Header().Set("Allow", method)
+				writeError(w, failure{http.StatusMethodNotAllowed, fmt.Errorf("this path takes %s", method)})
+				return
+			}
+		}
+		writeError(w, failure{http.StatusNotFound, errors.New("there is no such path: /openapi.yaml lists them")})
+	}
 }
 
 var fine = map[string]bool{"ok": true}
