@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest/reference"
 	"github.com/tipstream/tipstream/operators/atlas"
 )
@@ -58,6 +61,14 @@ func (a *app) loadAtlas() (*atlas.Atlas, error) {
 	}
 	if missing := reference.Missing(loaded); len(missing) > 0 {
 		a.notef("the reference data in %s has no %s: those columns will be null", a.reference, strings.Join(missing, " and no "))
+	}
+	if len(loaded.Weather) > 0 {
+		var once sync.Once
+		loaded.NoWeather = func(pickup event.Time) {
+			once.Do(func() {
+				a.notef("the weather in %s lacks %s: on days that it lacks, those columns will be null", a.reference, pickup.Clock().Format(time.DateOnly))
+			})
+		}
 	}
 	return loaded, nil
 }

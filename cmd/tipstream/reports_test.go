@@ -175,3 +175,13 @@ func TestRowsWithoutAMedallionAreCounted(t *testing.T) {
 	s.ok("replay", "trips.csv", "fares.csv", "tlc.csv", "--wait")
 	assert.Equal(t, "vendor_id,trips,medallions,invalid_longitude,zero_coordinates,missing_medallion\nCMT,2,1,1,0,0\nVTS,0,0,0,0,2\n", s.report("quality-by-vendor"))
 }
+
+func TestADayWithoutWeatherIsNamedOnce(t *testing.T) {
+	s := newShell(t)
+	reference := fixture.Reference(t)
+	for day, notes := range map[string]int{"2013-01-13": 0, "2013-02-05": 1} {
+		s.write("rides.csv", "pickup_datetime,fare_amount,tip_amount\n"+day+" 10:00:00,5,1\n"+day+" 11:00:00,6,1\n")
+		said := s.ends(0, s.start("score", "rides.csv", "--reference", reference)).stderr.String()
+		assert.Equal(t, notes, strings.Count(said, "lacks "+day), said)
+	}
+}

@@ -10,6 +10,8 @@ type Atlas struct {
 	ZoneShapes *Shapes[int64]
 	Tracts     *Shapes[event.Tract]
 	Weather    map[int64]event.Weather // by [Day]
+	// NoWeather, if set, is told of each pickup on a day that Weather lacks.
+	NoWeather func(pickup event.Time)
 }
 
 // Day returns the number of a reading's day.
@@ -20,7 +22,10 @@ func (a *Atlas) Locate(p *event.Prediction) {
 	t := &p.Trip
 	a.locate(&p.From, &t.PickupLocationID, t.PickupLongitude, t.PickupLatitude)
 	a.locate(&p.To, &t.DropoffLocationID, t.DropoffLongitude, t.DropoffLatitude)
-	p.Weather = a.Weather[Day(t.Pickup)]
+	var known bool
+	if p.Weather, known = a.Weather[Day(t.Pickup)]; !known && a.NoWeather != nil {
+		a.NoWeather(t.Pickup)
+	}
 }
 
 func (a *Atlas) locate(end *event.End, id *event.Int, longitude, latitude event.Float) {
