@@ -5,11 +5,17 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/state"
 )
 
-// completeFlags tells shells what the flags of a command and its children take, going
+// completeByHelp tells shells what a command, its flags and its children take, going
 // by their help: one of some words, a folder, a file, or nothing that can be guessed.
-func completeFlags(cmd *cobra.Command) {
+func completeByHelp(cmd *cobra.Command) {
+	if cmd.ValidArgs == nil && cmd.ValidArgsFunction == nil && !strings.Contains(cmd.Use, "FILE") {
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	}
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 		complete := cobra.NoFileCompletions
 		switch takes, _ := pflag.UnquoteUsage(flag); {
@@ -23,13 +29,31 @@ func completeFlags(cmd *cobra.Command) {
 		_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete) // It fails only for a flag that is not there, or twice.
 	})
 	for _, child := range cmd.Commands() {
-		completeFlags(child)
+		completeByHelp(child)
+	}
+}
+
+// completeModels offers the built-in model, and those of any registry that answers.
+func (a *app) completeModels(directive cobra.ShellCompDirective) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, arguments []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(arguments) > 0 || a.prepare(cmd) != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		names := []string{model.Builtin().Name}
+		_ = a.withRegistry(cmd.Context(), natsOnly, func(registry *state.Registry) error {
+			entries, err := registry.List(cmd.Context())
+			for _, entry := range entries {
+				names = append(names, entry.Name)
+			}
+			return err
+		})
+		return names, directive
 	}
 }
 
 // addCompletion adds the library's command for that, with examples.
 func addCompletion(root *cobra.Command) {
-	completeFlags(root)
+	completeByHelp(root)
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Short = "Print a script that completes commands in bash, zsh, fish or PowerShell"

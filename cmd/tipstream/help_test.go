@@ -1,12 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -44,6 +46,8 @@ func TestCompletionAndVersion(t *testing.T) {
 	assert.Contains(t, s.ok("__complete", "status", "--format", ""), "table\njson\ncsv\n")
 	assert.Contains(t, s.ok("__complete", "report", "tip"), "tip-classes\n")
 	assert.Contains(t, s.ok("__complete", "subscribe", ""), "rejects\n")
+	assert.Equal(t, fmt.Sprintf(":%d\n", cobra.ShellCompDirectiveNoFileComp), s.ok("__complete", "status", ""))
+	assert.Equal(t, fmt.Sprintf(":%d\n", cobra.ShellCompDirectiveDefault), s.ok("__complete", "score", ""))
 	built := decodeLines[map[string]any](t, s.ok("version"))[0]
 	assert.Equal(t, "tipstream version "+built["version"].(string)+"\n", s.ok("--version"))
 }

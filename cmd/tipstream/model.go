@@ -27,6 +27,7 @@ func (a *app) modelCommand() *cobra.Command {
 	}
 	show := &cobra.Command{
 		Use: "show [NAME|FILE]", Short: "Describe a model, by default the one that serves", Example: "  tipstream model show builtin", Args: cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeModels(cobra.ShellCompDirectiveDefault),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
 			m, err := a.findModel(cmd.Context(), strings.Join(arguments, ""))
 			if err != nil {
@@ -37,6 +38,7 @@ func (a *app) modelCommand() *cobra.Command {
 	}
 	promote := &cobra.Command{
 		Use: "promote NAME", Short: "Have a model serve; promote an older one to roll back", Example: "  tipstream model promote builtin", Args: cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeModels(cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
 			return a.withRegistry(cmd.Context(), natsOnly, func(registry *state.Registry) error { return a.promoteTo(cmd.Context(), registry, arguments[0]) })
 		},

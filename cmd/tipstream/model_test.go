@@ -48,6 +48,7 @@ func TestModelsAreSwappedLive(t *testing.T) {
 	assert.Contains(t, s.fails(1, "model", "import", "damaged.json", "--promote"), "damaged.json: the model is damaged")
 	assert.Contains(t, s.fails(1, "model", "promote", "third"), "no such model")
 	assert.Contains(t, s.ok("model", "list"), `{"name":"first","serving":true,"kind":"trees"`)
+	assert.Subset(t, strings.Fields(s.ok("__complete", "model", "promote", "")), served)
 	s.interrupt(1, replay)
 	status := decodeLines[stream.Status](t, s.ok("replay", "trip_data.csv", "trip_fare.csv", "--wait"))[0]
 	require.Len(t, status.Accuracy, 3)
