@@ -37,12 +37,6 @@ type app struct {
 	secrets             []*secret
 }
 
-func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
-	a := &app{stdin: stdin, stdout: stdout, progress: newProgress(stderr)}
-	a.openLog()
-	return a
-}
-
 func (a *app) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&a.brokers.Kafka, "kafka", nil, "Kafka brokers, as `HOST:PORT,...` (default: the embedded one)")
 	flags.StringVar(&a.brokers.NATS, "nats", "", "NATS server's `URL` (default: the embedded one)")

@@ -33,7 +33,7 @@ type usageError struct{ error }
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := newApp(stdin, stdout, stderr)
+	a := &app{stdin: stdin, stdout: stdout, progress: newProgress(stderr)}
 	understood := false
 	root := &cobra.Command{
 		Use:   "tipstream",
@@ -66,9 +66,11 @@ Every flag can also be set in the environment: --kafka-listen as TIPSTREAM_KAFKA
 
 	cmd, err := root.ExecuteContextC(ctx)
 	a.progress.clear()
-	a.openLog() // A mistake in the flags ends the command before it is prepared.
 	if err == nil {
 		return 0
+	}
+	if a.log == nil { // A mistake in the flags ends the command before it is prepared.
+		a.openLog()
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
 		err = errors.New("interrupted")

@@ -130,6 +130,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	p.stop = sync.OnceValue(func() error { cancel(); return <-result })
 	if p.web != nil {
 		p.web.Show(p.running, p.Worker)
+		a.notef("the dashboard is at %s", p.web.URL())
 	}
 	return p, nil
 }
@@ -141,13 +142,16 @@ func (a *app) listen(flags processorFlags) (*web.Server, error) {
 	}
 	config := web.Config{Address: flags.http, Key: flags.apiKey, Log: a.log}
 	server, err := web.Listen(config)
-	if errors.Is(err, web.ErrCannotListen) && !a.flags.Changed("http") {
-		config.Address = embedded.FreePort
-		return web.Listen(config)
-	} else if err != nil && !errors.Is(err, web.ErrCannotListen) {
+	switch {
+	case err == nil:
+		return server, nil
+	case !errors.Is(err, web.ErrCannotListen):
 		return nil, usageError{err}
+	case a.flags.Changed("http"):
+		return nil, err
 	}
-	return server, err
+	config.Address = embedded.FreePort
+	return web.Listen(config)
 }
 
 // close stops everything. The worker's failure, if any, explains err.
@@ -167,14 +171,7 @@ func (p *processor) release() {
 	p.embedded.Close()
 }
 
-func (a *app) announceDashboard(p *processor) {
-	if p.web != nil {
-		a.notef("the dashboard is at %s", p.web.URL())
-	}
-}
-
 func (a *app) announce(p *processor) {
-	a.announceDashboard(p)
 	a.notef("reading %s and %s from Kafka at %s", p.Kafka.TripsTopic, p.Kafka.FaresTopic, strings.Join(p.Kafka.Kafka, ","))
 	a.notef("publishing %s to NATS at %s; Ctrl-C stops", p.NATS.Subject(broker.Predictions), p.NATS.Address())
 }

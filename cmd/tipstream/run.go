@@ -85,7 +85,6 @@ func (a *app) run(ctx context.Context, flags runFlags, arguments []string) (err 
 	}
 	defer func() { err = p.close(err) }()
 	if inputs != nil {
-		a.announceDashboard(p)
 		if err := a.runFiles(p, inputs, flags.replay.speed, out); err != nil || !serves {
 			return err
 		}
