@@ -52,7 +52,7 @@ func (p peer) with(collector string) contender {
 // contenders returns all of them, with each peer in its fastest settings.
 func (b *bench) contenders(ctx context.Context, collector string) ([]contender, error) {
 	if b.peers && b.tuned == nil {
-		trial, err := b.preload(ctx, "trial", min(b.rides, 400_000))
+		trial, err := b.preload(ctx, "trial", b.rides/3)
 		if err != nil {
 			return nil, err
 		}

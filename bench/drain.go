@@ -92,7 +92,7 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 	if err != nil {
 		return run, err
 	}
-	cpuWhenWarm := t.cpuSoFar()
+	cpuWhenWarm := cpuSoFar(t.cmd.Process.Pid)
 	done, err := t.await(ctx, rides.size)
 	if err != nil {
 		return run, err

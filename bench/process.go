@@ -31,19 +31,11 @@ var highWater = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
 // peakMB returns the most memory that a running process has had, or 0. The
 // figure from wait(2) would include the memory of this one.
-func peakMB(pid int) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	match := highWater.FindSubmatch(status)
-	if match == nil {
-		return 0
-	}
-	kilobytes, _ := strconv.ParseFloat(string(match[1]), 64)
-	return kilobytes * 1024 / 1e6
-}
+func peakMB(pid int) float64 { return procFigure(pid, "status", highWater) * 1024 / 1e6 }
 
 // cpuSoFar returns the processor time that a running process has used.
-func (p *process) cpuSoFar() (used time.Duration) {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
+func cpuSoFar(pid int) (used time.Duration) {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if fields := strings.Fields(string(stat)); len(fields) > 14 {
 		for _, field := range fields[13:15] { // in the program and in the kernel
 			ticks, _ := strconv.Atoi(field)
@@ -51,6 +43,20 @@ func (p *process) cpuSoFar() (used time.Duration) {
 		}
 	}
 	return used
+}
+
+var readBytes = regexp.MustCompile(`(?m)^read_bytes: (\d+)`)
+
+// readSoFar returns the bytes that a running process has had from the disk, and not from the cache.
+func readSoFar(pid int) float64 { return procFigure(pid, "io", readBytes) }
+
+// procFigure returns a number from one of a process's files, or 0.
+func procFigure(pid int, file string, pattern *regexp.Regexp) (figure float64) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	if match := pattern.FindSubmatch(text); match != nil {
+		figure, _ = strconv.ParseFloat(string(match[1]), 64)
+	}
+	return figure
 }
 
 // wait returns the peak memory of a process that ends by itself.

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tipstream/tipstream/stream/broker"
 )
@@ -49,6 +51,15 @@ func (b *bench) with(ctx context.Context, run func(context.Context) error) (err 
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
+
+// natsProcess returns the id of nats-server's process.
+func (b *bench) natsProcess() (int, error) {
+	pid, err := os.ReadFile(b.path("brokers/nats.pid"))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(string(pid)))
+}
 
 func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)

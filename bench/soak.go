@@ -19,8 +19,8 @@ import (
 // soak drains a backlog with the default settings, and then one ten times larger. The
 // worker is in this process, so that its goroutines can be counted and profiled.
 func (b *bench) soak(ctx context.Context) error {
-	fmt.Println("| backlog | done | rides a second | longest pause, s | peak MB | most live heap, MB | most goroutines | join's checkpoint, MB | reports', MB |")
-	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
+	fmt.Println("| backlog | done | rides a second | worker's µs a ride | NATS's | bytes a ride that NATS reads from disk | longest pause, s | peak MB | most live heap, MB | most goroutines | join's checkpoint, MB | reports', MB |")
+	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- |")
 	if err := b.soakOnce(ctx, 1, b.profile); err != nil {
 		return err
 	}
@@ -68,6 +68,10 @@ func (b *bench) watchSoak(ctx context.Context, worker *stream.Worker, parts int)
 	if err != nil {
 		return err
 	}
+	server, err := b.natsProcess()
+	if err != nil {
+		return err
+	}
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	var done int64
 	for part := 1; part <= parts; part++ {
@@ -75,6 +79,7 @@ func (b *bench) watchSoak(ctx context.Context, worker *stream.Worker, parts int)
 		var goroutines int
 		var pause time.Duration
 		started, moved, before := time.Now(), time.Now(), done
+		workerCPU, serverCPU, serverRead := cpuSoFar(os.Getpid()), cpuSoFar(server), readSoFar(server)
 		for done < int64(b.rides*part) {
 			if err := broker.Pause(ctx, 200*time.Millisecond); err != nil {
 				return err
@@ -93,8 +98,12 @@ func (b *bench) watchSoak(ctx context.Context, worker *stream.Worker, parts int)
 		if err != nil {
 			return err
 		}
-		last := shard.Checkpoints[0]
-		fmt.Printf("| %d | %d | %.0f | %.1f | %.0f | %.0f | %d | %.1f | %.1f |\n", b.rides*parts, b.rides*part, float64(done-before)/time.Since(started).Seconds(),
+		last, rides := shard.Checkpoints[0], float64(done-before)
+		micros := func(pid int, since time.Duration) float64 {
+			return float64((cpuSoFar(pid) - since).Microseconds()) / rides
+		}
+		fmt.Printf("| %d | %d | %.0f | %.1f | %.1f | %.0f | %.1f | %.0f | %.0f | %d | %.1f | %.1f |\n", b.rides*parts, b.rides*part, rides/time.Since(started).Seconds(),
+			micros(os.Getpid(), workerCPU), micros(server, serverCPU), (readSoFar(server)-serverRead)/rides,
 			pause.Seconds(), peakMB(os.Getpid()), float64(mostHeap)/1e6, goroutines, float64(last.Join.Bytes)/1e6, float64(last.Reports.Bytes)/1e6)
 	}
 	return nil
