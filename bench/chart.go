@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -38,8 +40,14 @@ func drawChart(path string, contenders []contender, results []drained) error {
 				colour = "#d99a00"
 			}
 			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="19" rx="2" fill="%s"/><text x="%.1f" y="%d">%s</text>`+"\n",
-				left, y, width, colour, float64(left)+width+6, y+14, humanize.Comma(int64(panel.value(r)+0.5)))
+				left, y, width, colour, float64(left)+width+6, y+14, threeFigures(panel.value(r)))
 		}
 	}
 	return os.WriteFile(path, []byte(svg.String()+"</svg>\n"), 0o666)
+}
+
+// threeFigures leaves out the digits that differ from run to run.
+func threeFigures(value float64) string {
+	rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.3g", value), 64)
+	return humanize.Comma(int64(math.Round(rounded)))
 }

@@ -33,6 +33,7 @@ async function showReport() {
     columns.map((column, i) => [column, (row) => formats[i](row[i]), isText(i) ? "text" : ""]), latestFirst.slice(0, mostRows)));
 
   offer(byId("report-measure"), columns.slice(keys.length), "mean_tip");
+  byId("report-measure").parentElement.hidden = rows.length === 0;
   const measure = columns.indexOf(byId("report-measure").value);
   const bars = rows.filter((row) => row[measure] != null)
     .map((row) => ({ label: row.slice(0, keys.length).filter((key) => key != null).join(" · ") || "unknown", value: row[measure] }));
