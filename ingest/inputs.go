@@ -84,9 +84,12 @@ func (in *Inputs) add(ctx context.Context, argument string) error {
 		return in.addFile(name, file)
 	}
 	matches := []string{argument}
-	if _, err := os.Stat(argument); errors.Is(err, fs.ErrNotExist) {
-		if matches, _ = filepath.Glob(argument); len(matches) == 0 { // A bad pattern is just a name.
+	if _, err := os.Stat(argument); err != nil { // To Windows a pattern is an invalid name, and not a missing one.
+		matches, _ = filepath.Glob(argument) // A bad pattern is just a name.
+		if len(matches) == 0 && errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%s: no such file", argument)
+		} else if len(matches) == 0 {
+			return err
 		}
 	}
 	for _, match := range matches {
