@@ -101,6 +101,24 @@ func TestTheEmbeddedKafkaIsTrimmedAndKeepsItsOffsets(t *testing.T) {
 	}
 }
 
+func TestAKafkaInMemoryIsTrimmedAndWritesNoFiles(t *testing.T) {
+	t.Parallel()
+	config := embedded.Config{Dir: t.TempDir(), MaxKafkaBytes: 200 << 10, KafkaInMemory: true}
+	onFolder(t, config, func(r *rig) {
+		w := r.start()
+		r.rides(0, 8000)
+		r.drained(w, 16_000)
+		r.requireOnce(8000)
+		testbed.Eventually(r.t, "records to be dropped", func() bool {
+			starts, err := w.Kafka.Starts(t.Context())
+			return err == nil && starts[0].Offset > 0
+		})
+	})
+	files, err := filepath.Glob(filepath.Join(config.Dir, "kafka", "*"))
+	require.NoError(t, err)
+	assert.Empty(t, files)
+}
+
 func TestAFullEmbeddedKafkaIsInTheStatus(t *testing.T) {
 	t.Parallel()
 	onFolder(t, embedded.Config{Dir: t.TempDir(), MaxKafkaBytes: 1}, func(r *rig) {

@@ -13,10 +13,11 @@ import (
 	"github.com/tipstream/tipstream/ingest/synthetic"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/embedded"
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	var flags processorFlags
+	flags := processorFlags{kafkaInMemory: !embedded.KafkaCanUseDisk}
 	feed := synthetic.Config{Live: true, Late: 0.05, Repeats: 0.002, Missing: 0.002}
 	var rate float64
 	cmd := &cobra.Command{

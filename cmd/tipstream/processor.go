@@ -24,6 +24,7 @@ type processorFlags struct {
 	apiKey                  broker.Secret
 	model, start            string
 	maxKafka                int64
+	kafkaInMemory           bool
 }
 
 const defaultHTTP = "127.0.0.1:8080"
@@ -42,9 +43,11 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	flags.DurationVar(&f.worker.LakeEvery, "lake-every", f.worker.LakeEvery, "the time between commits to the lake")
 	flags.StringVar(&f.model, "model", "", "serve the model in `FILE`, whatever is promoted")
 	flags.StringVar(&f.start, "start-offset", "earliest", "where a new pipeline begins in each partition: earliest, latest or an `OFFSET`")
-	f.maxKafka = 16 << 30
+	if f.maxKafka = 16 << 30; f.kafkaInMemory {
+		f.maxKafka = 64 << 20
+	}
 	flags.Var(byteSize{&f.worker.MaxStreamBytes}, "max-stream-size", "the cap on the output stream, or 0")
-	flags.Var(byteSize{&f.maxKafka}, "max-kafka-size", "the cap on the embedded Kafka's disk, or 0")
+	flags.Var(byteSize{&f.maxKafka}, "max-kafka-size", "the cap on the embedded Kafka's log, or 0")
 	flags.BoolVar(&f.worker.SkipDeleted, "skip-deleted", false, "go on past records that Kafka's retention deleted unread")
 }
 
@@ -93,7 +96,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 		}
 	}()
 	own := a.embeddedConfig()
-	own.MaxKafkaBytes = flags.maxKafka
+	own.MaxKafkaBytes, own.KafkaInMemory = flags.maxKafka, flags.kafkaInMemory
 	if len(a.brokers.Kafka) == 0 {
 		own.KafkaListen = flags.kafkaListen
 	}

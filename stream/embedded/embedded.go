@@ -34,8 +34,11 @@ type Config struct {
 	// Without one a broker listens only on loopback.
 	KafkaLogin broker.KafkaSecurity
 	NATSLogin  broker.NATSSecurity
-	// MaxKafkaBytes, unless 0, caps Kafka's disk. See [Brokers.Disk].
+	// MaxKafkaBytes, unless 0, caps Kafka's log. See [Brokers.Disk].
 	MaxKafkaBytes int64
+	// KafkaInMemory is for a folder that is used only once: what NATS keeps there
+	// would refer to records that have gone.
+	KafkaInMemory bool
 }
 
 // Addresses are where running brokers can be reached.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 
@@ -19,15 +20,21 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
+// KafkaCanUseDisk is false on Windows, because kfake renames files that it has open.
+const KafkaCanUseDisk = runtime.GOOS != "windows"
+
 func (b *Brokers) startKafka(config Config) error {
+	if !KafkaCanUseDisk && !config.KafkaInMemory {
+		return errors.New("on Windows the embedded Kafka cannot use the disk, so only the demo has it: name a Kafka with --kafka, or run the Linux build in WSL")
+	}
 	dir, login := filepath.Join(config.Dir, "kafka"), config.KafkaLogin
 	listener, err := listen(config.KafkaListen, "--kafka-listen", login.User != "" && login.Password != "", "--kafka-user and a password")
 	if err != nil {
 		return err
 	}
-	options := []kfake.Opt{
-		kfake.NumBrokers(1), kfake.DataDir(dir), kfake.SyncWrites(),
-		kfake.ListenFn(func(string, string) (net.Listener, error) { return listener, nil }),
+	options := []kfake.Opt{kfake.NumBrokers(1), kfake.ListenFn(func(string, string) (net.Listener, error) { return listener, nil })}
+	if !config.KafkaInMemory {
+		options = append(options, kfake.DataDir(dir), kfake.SyncWrites())
 	}
 	if config.MaxKafkaBytes > 0 { // Disk is freed a whole segment at a time.
 		options = append(options, kfake.BrokerConfigs(map[string]string{"log.segment.bytes": strconv.FormatInt(min(config.MaxKafkaBytes/64+1, 1<<28), 10)}))
@@ -74,15 +81,7 @@ func (b *Brokers) Disk(topics broker.Config) *Disk {
 // Crowded reports whether Kafka is near its cap. While it is at it, producers get
 // an error that tells them to try again, and full says why.
 func (d *Disk) Crowded() (near bool, full string) {
-	var size int64
-	_ = filepath.WalkDir(filepath.Join(d.config.Dir, "kafka"), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
-		}
-		return nil // A file may go while it is counted.
-	})
+	size := d.size()
 	if size >= d.config.MaxKafkaBytes && d.canShrink() {
 		full = fmt.Sprintf("the embedded Kafka has reached --max-kafka-size (%s), so producers wait; it drops only records of %s and %s that are checkpointed and in the lake",
 			humanize.IBytes(uint64(d.config.MaxKafkaBytes)), d.topics.TripsTopic, d.topics.FaresTopic)
@@ -97,10 +96,31 @@ func (d *Disk) Crowded() (near bool, full string) {
 	return size > d.config.MaxKafkaBytes/10*8, full
 }
 
+func (d *Disk) size() (size int64) {
+	if d.config.KafkaInMemory {
+		for _, partition := range d.partitions() {
+			size += partition.NumBytes
+		}
+		return size
+	}
+	_ = filepath.WalkDir(filepath.Join(d.config.Dir, "kafka"), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil // A file may go while it is counted.
+	})
+	return size
+}
+
+func (d *Disk) partitions() []*kfake.PartitionInfo {
+	return append(d.cluster.PartitionInfos(d.topics.TripsTopic), d.cluster.PartitionInfos(d.topics.FaresTopic)...)
+}
+
 // canShrink reports whether waiting could make room. Trim leaves each partition's last record.
 func (d *Disk) canShrink() bool {
-	partitions := append(d.cluster.PartitionInfos(d.topics.TripsTopic), d.cluster.PartitionInfos(d.topics.FaresTopic)...)
-	return slices.ContainsFunc(partitions, func(p *kfake.PartitionInfo) bool { return p.HighWatermark-p.LogStartOffset > 1 })
+	return slices.ContainsFunc(d.partitions(), func(p *kfake.PartitionInfo) bool { return p.HighWatermark-p.LogStartOffset > 1 })
 }
 
 // Trim drops the records before some positions, and reports whether that made room.
