@@ -23,7 +23,7 @@ func (a *Atlas) Locate(p *event.Prediction) {
 	a.locate(&p.From, &t.PickupLocationID, t.PickupLongitude, t.PickupLatitude)
 	a.locate(&p.To, &t.DropoffLocationID, t.DropoffLongitude, t.DropoffLatitude)
 	var known bool
-	if p.Weather, known = a.Weather[Day(t.Pickup)]; !known && a.NoWeather != nil {
+	if p.Weather, known = a.Weather[Day(t.Pickup)]; !known && !t.Pickup.Null() && a.NoWeather != nil {
 		a.NoWeather(t.Pickup)
 	}
 }
