@@ -35,7 +35,8 @@ func TestTwelveMonthsPairByContent(t *testing.T) {
 	paths := writeFiles(t, files...)
 	dir := filepath.Dir(paths[0])
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "README.md"), []byte("notes"), 0o600))
-	for _, arguments := range [][]string{paths, {dir}, {filepath.Join(dir, "*.csv"), paths[3]}} {
+	invalidName := strings.Repeat("*", 300) + ".csv" // as any pattern is on Windows
+	for _, arguments := range [][]string{paths, {dir}, {filepath.Join(dir, "*.csv"), paths[3]}, {filepath.Join(dir, invalidName)}} {
 		got := convertPaths(t, ingest.Options{}, arguments...)
 		require.NoError(t, got.err)
 		require.Len(t, got.rides, 12)
