@@ -105,13 +105,6 @@ func (t *Trip) LikelyCabType() string {
 	return "yellow"
 }
 
-// BeforeTip returns the sum of the fare's charges: what the meter shows when it
-// asks for a tip. It reads neither Tip nor Total.
-func (f *Fare) BeforeTip() Money {
-	return Cents(f.Amount.Cents + f.Surcharge.Cents + f.MTATax.Cents + f.Tolls.Cents +
-		f.ImprovementSurcharge.Cents + f.CongestionSurcharge.Cents + f.AirportFee.Cents + f.CBDCongestionFee.Cents)
-}
-
 // MarshalJSON returns the trip as it travels on Kafka.
 func (t Trip) MarshalJSON() ([]byte, error) { return TripColumns.AppendSparseJSON(nil, &t), nil }
 

@@ -35,12 +35,17 @@ type Prediction struct {
 	Synthetic Bool // the generator made the ride
 	Settled   Bool // the tip is known, or no longer awaited
 
-	TipProbability Float
-	PredictedTip   Money // the median; 0 for known cash, whose tips are not recorded
-	TipIfCard      Money
-	PredictedClass Int // see [TipClass]
-	Model          string
-	BaselineTip    Money // what a flat rate predicts for a card
+	AmountBeforeTip Money // see [Ride.BeforeTip]
+
+	// These are the model's; see [ScoreColumns]. It leaves null what it cannot give.
+	TipProbability  Float
+	PredictedTip    Money // the median; 0 for a payment that records no tips
+	TipIfCard       Money
+	PredictedClass  Int // see [TipClass]
+	Model           string
+	BaselineTip     Money // the median rate of tip of card rides, times AmountBeforeTip
+	ExpectedTip     Money // the mean recorded tip, which adds up over rides
+	TipLow, TipHigh Money // the 10th and 90th percentiles, were the ride paid by card
 
 	Tipped   Bool // null until the tip is known
 	TipClass Int  // null until the tip is known
@@ -60,7 +65,17 @@ var addedColumns = Columns[Prediction]{
 	NewColumn("baseline_tip", func(p *Prediction) Value { return &p.BaselineTip }),
 	NewColumn("tipped", func(p *Prediction) Value { return &p.Tipped }),
 	NewColumn("tip_class", func(p *Prediction) Value { return &p.TipClass }),
+	NewColumn("amount_before_tip", func(p *Prediction) Value { return &p.AmountBeforeTip }),
+	NewColumn("expected_tip", func(p *Prediction) Value { return &p.ExpectedTip }),
+	NewColumn("tip_low", func(p *Prediction) Value { return &p.TipLow }),
+	NewColumn("tip_high", func(p *Prediction) Value { return &p.TipHigh }),
 }
+
+// ScoreColumns lists the fields that a model fills in. Once published, they never change.
+var ScoreColumns = addedColumns.Only(
+	"tip_probability", "predicted_tip", "tip_if_card", "predicted_class", "model", "baseline_tip",
+	"expected_tip", "tip_low", "tip_high",
+)
 
 // PredictionColumns lists the fields of a prediction.
 var PredictionColumns = slices.Concat(

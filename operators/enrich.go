@@ -26,6 +26,8 @@ func Enrich(p *event.Prediction, reference *atlas.Atlas) {
 	if strings.HasPrefix(p.Trip.Medallion, event.MadeUpPrefix) {
 		p.Trip.Medallion, p.Trip.HackLicense = "", ""
 	}
+	p.AmountBeforeTip = p.BeforeTip()
+	p.AmountBeforeTip.Valid = math.Abs(p.AmountBeforeTip.Dollars()) < event.MaxNumber // or no reader would take it
 	p.Synthetic = event.BoolOf(p.Trip.Synthetic())
 	if tip := p.Fare.Tip; tip.Valid {
 		p.Tipped, p.TipClass = event.BoolOf(tip.Cents > 0), event.IntOf(int64(event.TipClass(tip)))

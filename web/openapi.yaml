@@ -287,6 +287,10 @@ components:
         baseline_tip: *dollars
         tipped: *boolean
         tip_class: *integer
+        amount_before_tip: *dollars
+        expected_tip: *dollars
+        tip_low: *dollars
+        tip_high: *dollars
     Status:
       <<: *closed
       required: [trips, fares, predictions, settled, lag, model, accuracy, shards, replays, lake]

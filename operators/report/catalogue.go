@@ -143,7 +143,7 @@ var (
 	tip        = money(func(r *ride) event.Money { return r.Fare.Tip })
 	total      = money(func(r *ride) event.Money { return r.Fare.Total })
 	cardTip    = amount{100, func(r *ride) (int64, bool) { return r.Fare.Tip.Cents, hasCardTip(r) }}
-	cardAmount = amount{100, func(r *ride) (int64, bool) { return r.Fare.BeforeTip().Cents, hasCardTip(r) }}
+	cardAmount = amount{100, func(r *ride) (int64, bool) { return r.BeforeTip().Cents, hasCardTip(r) }}
 )
 
 // tipping gives tips on card rides only, because cash tips are not recorded.
