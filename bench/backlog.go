@@ -9,6 +9,7 @@ import (
 	"hash/maphash"
 	"path/filepath"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -36,6 +37,9 @@ var (
 	digestSeed  = maphash.MakeSeed()
 )
 
+// realLooking names a backlog whose rides are not marked as synthetic, so that they teach the model.
+const realLooking = "real-looking"
+
 // preload fills the topics of a name, unless it has already.
 func (b *bench) preload(ctx context.Context, name string, size int) (*backlog, error) {
 	if b.backlogs[name] != nil {
@@ -44,6 +48,10 @@ func (b *bench) preload(ctx context.Context, name string, size int) (*backlog, e
 	rides := &backlog{topics: b.brokers, size: size, read: map[string]bool{}}
 	rides.topics.TripsTopic, rides.topics.FaresTopic, b.backlogs[name] = name+".trips", name+".fares", rides
 	err := publishRides(ctx, rides.topics, size, 8000, 0, func(ride *event.Ride) {
+		if name == realLooking {
+			ride.Trip.Medallion = strings.TrimPrefix(ride.Trip.Medallion, event.SyntheticPrefix)
+			ride.Fare.Key = ride.Trip.Key
+		}
 		rides.digest += maphash.String(digestSeed, "p:"+ride.Trip.ID().String())
 		rides.first = cmp.Or(rides.first, *ride)
 	})
@@ -106,9 +114,9 @@ func (t *trial) checkMessage(ctx context.Context, ride event.Ride) error {
 	operators.Enrich(&ours, &atlas.Atlas{})
 	columns := func(message []byte) (all map[string]any) {
 		_ = json.Unmarshal(message, &all) // What is not JSON has none.
-		for _, score := range []string{"tip_probability", "predicted_tip", "tip_if_card", "predicted_class", "model", "baseline_tip"} {
-			if _, ok := all[score]; ok {
-				all[score] = nil
+		for _, score := range event.ScoreColumns {
+			if _, ok := all[score.Name]; ok {
+				all[score.Name] = nil
 			}
 		}
 		return all

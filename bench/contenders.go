@@ -25,7 +25,7 @@ const (
 	ours        = "tipstream"
 	passThrough = "pass-through"
 	// messageBytes is about the size of a prediction with no reference data.
-	messageBytes = 2050
+	messageBytes = 2130
 )
 
 func (b *bench) tipstream(name string, more ...string) contender {

@@ -26,7 +26,7 @@ func (b *bench) drain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	results, err := b.drainAll(ctx, contenders)
+	results, err := b.drainAll(ctx, "backlog", contenders)
 	if err != nil || b.chart == "" {
 		return err
 	}
@@ -39,13 +39,20 @@ func (b *bench) shards(ctx context.Context) error {
 	for _, shards := range []string{"1", "2", "4"} {
 		contenders = append(contenders, b.tipstream("--shards "+shards, "--shards", shards), b.tipstream("--shards "+shards+", no lake", "--shards", shards, "--lake=off"))
 	}
-	_, err := b.drainAll(ctx, contenders)
+	_, err := b.drainAll(ctx, "backlog", contenders)
+	return err
+}
+
+// learning drains a backlog of live rides with the learner and without.
+func (b *bench) learning(ctx context.Context) error {
+	contenders := []contender{b.tipstream("--learn live"), b.tipstream("--learn off", "--learn=off")}
+	_, err := b.drainAll(ctx, realLooking, contenders)
 	return err
 }
 
 // drainAll prints and returns the medians of each contender.
-func (b *bench) drainAll(ctx context.Context, contenders []contender) (medians []drained, err error) {
-	rides, err := b.preload(ctx, "backlog", b.rides)
+func (b *bench) drainAll(ctx context.Context, backlog string, contenders []contender) (medians []drained, err error) {
+	rides, err := b.preload(ctx, backlog, b.rides)
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,7 @@ func main() {
 	flag.Parse()
 	benchmarks := map[string]func(context.Context) error{
 		"drain": b.drain, "latency": b.latency, "score": b.score, "shards": b.shards, "soak": b.soak, "replay": b.replay, "takeover": b.takeover,
+		"learning": b.learning,
 	}
 	chosen := flag.Args()
 	if len(chosen) == 0 {

@@ -1,10 +1,10 @@
-"""Train tipstream's trees and LightGBM on the same rides, and compare them.
+"""Train tipstream's forest, its boosted trees and LightGBM on the same rides, and compare them.
 
     python bench/models.py TIPSTREAM [--time] 'FILE [FILE]'...
 
-Each argument names the files of one set of rides. Both train on its first 60% of
-card rides and are tested on the rest. With --time, both train on all of them, from
-the same files, and only the seconds count.
+Each argument names the files of one set of rides. All train on its first 60% of
+card rides and are tested on the rest. With --time, the forest and LightGBM train on all
+of them, from the same files, and only the seconds count.
 """
 
 import json
@@ -45,12 +45,13 @@ def auc(scores: np.ndarray[Any, Any] | list[Any], tipped: np.ndarray[Any, Any]) 
 
 
 def compare(files: list[str], rides: pd.DataFrame, model: Path) -> list[float]:
-    ours = tipstream("train", *files, "--out", model)[0]
+    forest, trees = (tipstream("train", *files, "--kind", kind, "--out", model)[0] for kind in ("forest", "trees"))
     rides = rides.sort_values("pickup_datetime", kind="stable")
     training, test = rides[: int(len(rides) * 0.6)], rides[int(len(rides) * 0.6) :]
     rate, tipped = (booster.predict(test.drop(columns=ANSWERS)) for booster in fit(training))
     mae = float(np.abs(test.amount_before_tip * rate - test.tip_amount).mean())
-    return [ours["baseline"]["mae"], ours["model"]["mae"], mae, ours["auc"], auc(tipped, test.tipped.to_numpy())]
+    errors = [forest["baseline"]["mae"], forest["model"]["mae"], trees["model"]["mae"], mae]
+    return [*errors, forest["auc"], trees["auc"], auc(tipped, test.tipped.to_numpy())]
 
 
 def race(files: list[str], rides: pd.DataFrame, model: Path) -> list[float]:
@@ -64,7 +65,8 @@ def race(files: list[str], rides: pd.DataFrame, model: Path) -> list[float]:
 
 def main() -> None:
     timed = "--time" in sys.argv
-    names = ["rides", "seconds", "LightGBM", "ratio"] if timed else ["flat MAE", "MAE", "LightGBM", "AUC", "LightGBM "]
+    compared = ["flat rate", "forest", "trees", "LightGBM", "forest's AUC", "trees' AUC", "LightGBM's AUC"]
+    names = ["rides", "seconds", "LightGBM", "ratio"] if timed else compared
     rows = {}
     with tempfile.TemporaryDirectory() as scratch:
         exported, model = Path(scratch, "features.parquet"), Path(scratch, "model.json")

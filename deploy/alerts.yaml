@@ -52,9 +52,8 @@ groups:
         annotations: { summary: "The lake of {{ $labels.pipeline }} cannot be written. Predictions stop when the stream reaches its cap." }
       - alert: TipstreamModelIsWorseThanAFlatRate
         expr: >-
-          max by (pipeline, model) (increase(tipstream_model_error_dollars_total[6h]))
-          > 1.05 * max by (pipeline, model) (increase(tipstream_baseline_error_dollars_total[6h]))
-          and max by (pipeline, model) (increase(tipstream_judged_rides_total[6h])) > 1000
+          max by (pipeline) (tipstream_recent_model_mae_dollars) > 1.05 * max by (pipeline) (tipstream_recent_baseline_mae_dollars)
+          and max by (pipeline) (tipstream_recent_rides) > 1000
         for: 30m
         labels: { severity: warning }
-        annotations: { summary: "The model {{ $labels.model }} is over 5% worse than a flat rate. Train another." }
+        annotations: { summary: "On its last 10,000 card rides, {{ $labels.pipeline }} is over 5% worse than a flat rate. Promote builtin to let it learn, or train another model." }

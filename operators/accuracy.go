@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/operators/model"
 )
 
 // Accuracy compares one model's predictions with the tips of settled card rides.
 // Cash tips are not recorded, so other rides say nothing of a model.
 type Accuracy struct {
-	Model         string `json:"model"`
+	Model         string `json:"model,omitempty"` // see [model.Family]
 	Rides         int64  `json:"rides"`
 	Synthetic     int64  `json:"synthetic"`            // of Rides
 	ErrorCents    int64  `json:"error_cents"`          // the sum of absolute errors
@@ -37,6 +38,15 @@ func (a Accuracy) MarshalJSON() ([]byte, error) {
 	}{sums(a), model, baseline})
 }
 
+// Add adds the sums of more rides.
+func (a *Accuracy) Add(more Accuracy) {
+	a.Rides += more.Rides
+	a.Synthetic += more.Synthetic
+	a.ErrorCents += more.ErrorCents
+	a.BaselineCents += more.BaselineCents
+	a.RightClass += more.RightClass
+}
+
 // Accuracies holds the accuracy of each model that has served, by name.
 type Accuracies []Accuracy
 
@@ -46,26 +56,22 @@ func (all *Accuracies) Add(more Accuracy) {
 	if !found {
 		*all = slices.Insert(*all, i, Accuracy{Model: strings.Clone(more.Model)})
 	}
-	a := &(*all)[i]
-	a.Rides += more.Rides
-	a.Synthetic += more.Synthetic
-	a.ErrorCents += more.ErrorCents
-	a.BaselineCents += more.BaselineCents
-	a.RightClass += more.RightClass
+	(*all)[i].Add(more)
 }
 
-func (all *Accuracies) observe(ride *event.Prediction) {
+// judge adds a ride to the accuracy, if it is a card ride with a tip.
+func (p *Pipeline) judge(ride *event.Prediction) {
 	tip := ride.Fare.Tip
 	if !tip.Valid || ride.Fare.Payment != event.Card {
 		return
 	}
 	off := func(guess event.Money) int64 { return max(guess.Cents-tip.Cents, tip.Cents-guess.Cents) }
-	one := Accuracy{Model: ride.Model, Rides: 1, ErrorCents: off(ride.TipIfCard), BaselineCents: off(ride.BaselineTip)}
-	if event.TipClass(ride.TipIfCard) == event.TipClass(tip) {
-		one.RightClass = 1
+	errors := rideErrors{
+		cents: off(ride.TipIfCard), baselineCents: off(ride.BaselineTip),
+		rightClass: event.TipClass(ride.TipIfCard) == event.TipClass(tip), synthetic: ride.Synthetic.Value,
 	}
-	if ride.Synthetic.Value {
-		one.Synthetic = 1
-	}
-	all.Add(one)
+	p.recent.add(errors)
+	one := errors.times(1)
+	one.Model = model.Family(ride.Model)
+	p.accuracy.Add(one)
 }

@@ -5,7 +5,7 @@ import "github.com/tipstream/tipstream/event"
 // aggregate adds a ride to the running totals.
 func (p *Pipeline) aggregate(ride *event.Prediction) {
 	p.Reports.Add(ride)
-	p.accuracy.observe(ride)
+	p.judge(ride)
 }
 
 // amend replaces a ride in the totals with the same ride, now settled.

@@ -119,7 +119,7 @@ func (j *join) giveUp(side event.Side, id event.ID, detail string) *Output {
 	switch {
 	case h.misplaced:
 		detail += ": this record is misplaced, in a partition of another shard than its medallion's; key records by medallion and partition them with murmur2"
-	case j.Sharded:
+	case j.Shards > 1:
 		detail += "; if it was sent, it is misplaced in another shard's partition"
 	}
 	out := j.reject(h.at, unmatched, detail, &Record{Replay: h.replay, packed: h.packed})

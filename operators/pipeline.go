@@ -23,8 +23,8 @@ type Config struct {
 	// Budget bounds each of the join's four tables: waiting trips, waiting
 	// fares, rides that await a tip, and settled rides.
 	Budget int
-	// Sharded says that other pipelines read other partitions of the topics.
-	Sharded bool
+	// Shards is how many pipelines share the topics' partitions. 0 means 1.
+	Shards int
 }
 
 // Defaults returns the settings that suit a city's live traffic.
@@ -43,11 +43,13 @@ type Pipeline struct {
 	join     *join
 	atlas    *atlas.Atlas
 	accuracy Accuracies
+	recent   recentErrors
 }
 
 // NewPipeline returns a pipeline that has read nothing and has no lanes.
 func NewPipeline(config Config, reference *atlas.Atlas, scorer *model.Model) *Pipeline {
 	p := &Pipeline{Model: scorer, Reports: report.NewSet(), join: newJoin(config), atlas: reference}
+	p.recent = newRecentErrors(config.Shards)
 	p.join.noMedallion = func(vendor string) { p.Reports.AddMissingMedallions(vendor, 1) }
 	return p
 }
@@ -66,7 +68,7 @@ func (p *Pipeline) Advance(limit int, emit func(*Output)) int {
 		switch ride := &out.Ride; out.Kind {
 		case Predicted:
 			Enrich(ride, p.atlas)
-			p.Model.Score(ride)
+			p.score(ride)
 			p.aggregate(ride)
 			p.join.remember(ride)
 		case Settled:
@@ -78,6 +80,15 @@ func (p *Pipeline) Advance(limit int, emit func(*Output)) int {
 		}
 	}
 	return limit
+}
+
+// score asks the model, unless the ride's prediction is in the stream already.
+func (p *Pipeline) score(ride *event.Prediction) {
+	if published := p.join.published.rides[ride.ID].score; published != "" {
+		event.ScoreColumns.Unpack(published, ride)
+	} else {
+		p.Model.Score(ride)
+	}
 }
 
 // Kind says what an output is.
@@ -107,7 +118,8 @@ type Output struct {
 type Progress struct {
 	Ledger   Ledger     `json:"ledger"`
 	Accuracy Accuracies `json:"accuracy"`
-	Offsets  []Position `json:"offsets"` // the next offset to read in each lane
+	Recent   Accuracy   `json:"recent_accuracy"` // see [RecentRides]
+	Offsets  []Position `json:"offsets"`         // the next offset to read in each lane
 	// Full lists the sides whose waiting halves have filled the budget.
 	Full []event.Side `json:"full,omitempty"`
 	// Replaying counts the waiting halves of each replay that has any.
@@ -116,7 +128,10 @@ type Progress struct {
 
 // Progress returns a copy of the pipeline's counts and offsets.
 func (p *Pipeline) Progress() Progress {
-	progress := Progress{Ledger: p.join.ledger, Accuracy: append(Accuracies{}, p.accuracy...), Replaying: map[ReplayID]int{}}
+	progress := Progress{
+		Ledger: p.join.ledger, Accuracy: append(Accuracies{}, p.accuracy...), Recent: p.recent.sums,
+		Replaying: map[ReplayID]int{},
+	}
 	for _, side := range event.Sides {
 		progress.Ledger.Side(side).Waiting = int64(p.join.waiting[side].len())
 		if p.join.full(side) {

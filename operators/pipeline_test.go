@@ -99,3 +99,49 @@ func TestEveryRideIsEnriched(t *testing.T) {
 	}, p.Enrichment)
 	assert.Equal(t, "green", p.Trip.CabType)
 }
+
+func TestWhatWasPublishedStandsWhenTheModelChangesBeforeACrash(t *testing.T) {
+	w := newWorld(t, Defaults(), 1)
+	all := func(Lane) int { return 10 }
+	w.checkpoint()
+	w.publish(Lane{Side: event.Trips}, Record{Value: []byte("{" + testKey + "}")})
+	w.publish(Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10}`)})
+	w.run(all)
+	w.restart()
+	w.checkpoint() // before the ride has been read again
+	w.restart()
+	w.publish(Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10,"payment_type":1,"tip_amount":3}`)})
+	w.run(all)
+
+	require.Len(t, w.stream, 2)
+	require.Equal(t, "start2", w.pipeline.Model.Name)
+	predicted, settled := &w.stream[0].Ride, &w.stream[1].Ride
+	assert.Equal(t, string(event.ScoreColumns.AppendJSON(nil, predicted)), string(event.ScoreColumns.AppendJSON(nil, settled)))
+	assert.Equal(t, Accuracies{{Model: "start0", Rides: 1, ErrorCents: 300 - predicted.TipIfCard.Cents, BaselineCents: 100, RightClass: 1}},
+		w.pipeline.Progress().Accuracy)
+}
+
+func TestRecentAccuracyForgets(t *testing.T) {
+	w := newWorld(t, Config{Shards: 4}, 1)
+	judge := func(rides int, name string, off int64) {
+		ride := event.Prediction{Model: name, TipIfCard: event.Cents(100 + off), BaselineTip: event.Cents(150)}
+		ride.Fare.Payment, ride.Fare.Tip = event.Card, event.Cents(100)
+		for range rides {
+			w.pipeline.judge(&ride)
+		}
+	}
+	judge(3000, "learned-1-0123abcd", 200)
+	w.checkpoint()
+	w.restart()
+	judge(2000, "learned-2-4567abcd", 10)
+	progress := w.pipeline.Progress()
+	assert.Equal(t, Accuracy{Rides: 2500, ErrorCents: 500*200 + 2000*10, BaselineCents: 2500 * 50, RightClass: 2500}, progress.Recent)
+	require.Len(t, progress.Accuracy, 1)
+	assert.Equal(t, [2]any{"learned-*", int64(5000)}, [2]any{progress.Accuracy[0].Model, progress.Accuracy[0].Rides})
+}
+
+func TestABillTooLargeToReadIsNull(t *testing.T) {
+	p := ride(t, "", `,"tolls_amount":9e9,"surcharge":9e9`)[0].Ride
+	assert.False(t, p.AmountBeforeTip.Valid)
+	assert.NoError(t, new(event.Prediction).UnmarshalJSON(event.PredictionColumns.AppendJSON(nil, &p)))
+}

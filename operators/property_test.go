@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -98,7 +99,8 @@ func (w *world) live(random *rand.Rand, feed []sent, pause time.Duration) {
 // ledger. It returns the tip with which each ride settled.
 func (w *world) audit() map[string]event.Money {
 	var want Ledger
-	accuracy := Accuracies{}
+	judge := NewPipeline(w.config, nil, nil)
+	scores := map[event.ID]string{}
 	reports := report.NewSet()
 	seen, tips := map[string]bool{}, map[string]event.Money{}
 	for _, out := range w.stream {
@@ -111,11 +113,14 @@ func (w *world) audit() map[string]event.Money {
 		if out.Kind == Predicted {
 			want.Predictions++
 		}
+		score := string(event.ScoreColumns.AppendJSON(nil, &out.Ride))
+		require.Equal(w.t, cmp.Or(scores[out.ID], score), score, "a settlement contradicts its prediction")
+		scores[out.ID] = score
 		if ride := &out.Ride; ride.Settled.Value {
 			require.NotContains(w.t, tips, ride.Trip.Medallion, "a ride settled twice")
 			tips[ride.Trip.Medallion] = ride.Fare.Tip
 			reports.Add(ride)
-			accuracy.observe(ride)
+			judge.judge(ride)
 			want.Settled++
 		}
 	}
@@ -123,7 +128,8 @@ func (w *world) audit() map[string]event.Money {
 	want.Trips.Joined, want.Fares.Joined = want.Predictions, want.Predictions
 	want.Trips.Read, want.Fares.Read, want.Fares.Settling = got.Ledger.Trips.Read, got.Ledger.Fares.Read, got.Ledger.Fares.Settling
 	require.Equal(w.t, want, got.Ledger)
-	require.Equal(w.t, accuracy, got.Accuracy)
+	require.Equal(w.t, judge.Progress().Accuracy, got.Accuracy)
+	require.Equal(w.t, judge.Progress().Recent, got.Recent)
 	for _, r := range report.Catalogue {
 		require.Equal(w.t, reports.Result(r, 0), w.pipeline.Reports.Result(r, 0), r.Name)
 	}

@@ -16,27 +16,31 @@ import (
 //   - A half whose ride was predicted is not given up.
 //   - A ride that settled with a tip waits for that tip.
 //   - A ride that settled without one settles at once, and takes no tip.
+//   - A ride keeps the score that it was published with, whichever model serves now.
 //   - No output leaves twice.
 type published struct {
 	rides   map[event.ID]publishedRide
 	records map[Position]Outcome
+	scratch event.Prediction
 }
 
 type publishedRide struct {
 	predicted  bool
 	settlement Outcome // awaited, tipped or untipped
+	score      string  // packed [event.ScoreColumns]
 }
 
 func newPublished() published {
-	return published{map[event.ID]publishedRide{}, map[Position]Outcome{}}
+	return published{rides: map[event.ID]publishedRide{}, records: map[Position]Outcome{}}
 }
 
 // Recover tells a restored pipeline what its shard published after the
-// checkpoint was taken. Call it before the first Advance.
-func (p *Pipeline) Recover(receipts iter.Seq[Receipt]) {
+// checkpoint was taken: the receipt and the JSON of each message. Call it before
+// the first Advance.
+func (p *Pipeline) Recover(messages iter.Seq2[Receipt, []byte]) {
 	j := p.join
-	for r := range receipts {
-		j.published.add(r)
+	for r, message := range messages {
+		j.published.add(r, message)
 	}
 	for _, side := range event.Sides {
 		for id, h := range j.waiting[side].all() {
@@ -54,7 +58,7 @@ func (p *Pipeline) Recover(receipts iter.Seq[Receipt]) {
 	}
 }
 
-func (p *published) add(r Receipt) {
+func (p *published) add(r Receipt, message []byte) {
 	if r.Kind == Rejected {
 		if p.records[r.At] = r.Outcome; r.Merged {
 			p.records[r.Tip] = merged
@@ -64,6 +68,9 @@ func (p *published) add(r Receipt) {
 	ride := p.rides[r.ID]
 	ride.predicted = ride.predicted || r.Kind == Predicted
 	ride.settlement = max(ride.settlement, r.Outcome)
+	if ride.score == "" && event.ScoreColumns.ParseJSON(message, &p.scratch) == nil {
+		ride.score = string(event.ScoreColumns.Pack(nil, &p.scratch))
+	}
 	p.rides[r.ID] = ride
 }
 

@@ -35,7 +35,10 @@ func TestScenarios(t *testing.T) {
 			}
 			switch d.Cmd {
 			case "start":
-				config := Config{duration(t, cmp.Or(args["window"], "24h")), duration(t, cmp.Or(args["tip-wait"], "2h")), number(t, cmp.Or(args["budget"], "1000")), args["sharded"] != ""}
+				config := Config{duration(t, cmp.Or(args["window"], "24h")), duration(t, cmp.Or(args["tip-wait"], "2h")), number(t, cmp.Or(args["budget"], "1000")), 1}
+				if args["sharded"] != "" {
+					config.Shards = 2
+				}
 				w = newWorld(t, config, number(t, cmp.Or(args["partitions"], "1")))
 			case "publish":
 				for line := range strings.Lines(d.Input) {

@@ -15,11 +15,12 @@ import (
 // stands apart, so that it can be read without the rest.
 //
 // Each part is a version byte, a body and a CRC-32C of both. The join's body is
-// its [Progress] as JSON, its tables and the receipts not yet met. Numbers are
-// varints, and each string and table starts with its length.
+// its [Progress] as JSON, its tables, the receipts not yet met and the recent errors.
+// Numbers are varints, and each string and table starts with its length.
 type Snapshot struct{ Join, Reports []byte }
 
-const snapshotVersion = 1
+// Version 1 had no scores with its receipts, and no recent errors.
+const snapshotVersion = 2
 
 // Errors from [Pipeline.Restore].
 var (
@@ -81,18 +82,26 @@ func (p *Pipeline) Snapshot() *Snapshot {
 		e.id(id)
 		e.bool(ride.predicted)
 		e.int(int64(ride.settlement))
+		e.text(ride.score)
 	}
 	e.int(int64(len(j.published.records)))
 	for at, outcome := range j.published.records {
 		e.position(at)
 		e.int(int64(outcome))
 	}
+	e.int(int64(len(p.recent.rides)))
+	for _, ride := range p.recent.rides {
+		e.int(ride.cents)
+		e.int(ride.baselineCents)
+		e.bool(ride.rightClass)
+		e.bool(ride.synthetic)
+	}
 	return &Snapshot{seal(e.b), seal(p.Reports.Append([]byte{snapshotVersion}))}
 }
 
 // snapshotSize is an estimate, so that a large snapshot is not copied as it grows.
 func (j *join) snapshotSize() int {
-	size := 4096 + 17*j.settled.len() + 18*len(j.published.rides) + j.open.len()*(32+len(j.open.newest().packed))
+	size := 4096 + 17*j.settled.len() + 80*len(j.published.rides) + 6*RecentRides + j.open.len()*(32+len(j.open.newest().packed))
 	for _, waiting := range j.waiting {
 		size += waiting.len() * (48 + len(waiting.newest().packed))
 	}
@@ -110,7 +119,7 @@ func (p *Pipeline) Restore(snapshot *Snapshot) error {
 	if err := p.Reports.Merge(sums); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	d := decoder{body}
+	d, version := decoder{body}, snapshot.Join[0]
 	var progress Progress
 	if err := json.Unmarshal([]byte(d.text()), &progress); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
@@ -138,11 +147,20 @@ func (p *Pipeline) Restore(snapshot *Snapshot) error {
 	}
 	for range d.int() {
 		id := d.id()
-		j.published.rides[id] = publishedRide{d.bool(), Outcome(d.int())}
+		ride := publishedRide{predicted: d.bool(), settlement: Outcome(d.int())}
+		if version >= 2 {
+			ride.score = d.text()
+		}
+		j.published.rides[id] = ride
 	}
 	for range d.int() {
 		at := d.position()
 		j.published.records[at] = Outcome(d.int())
+	}
+	if version >= 2 {
+		for range d.int() {
+			p.recent.add(rideErrors{cents: d.int(), baselineCents: d.int(), rightClass: d.bool(), synthetic: d.bool()})
+		}
 	}
 	return nil
 }

@@ -1,7 +1,7 @@
 package operators
 
 import (
-	"slices"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,6 +26,7 @@ type world struct {
 	snapshot *Snapshot
 	covered  int // of stream, by snapshot
 	peak     int // of the largest table
+	starts   int
 }
 
 func newWorld(t *testing.T, config Config, partitions int) *world {
@@ -106,19 +107,31 @@ func (w *world) run(size func(Lane) int) {
 
 func (w *world) checkpoint() { w.snapshot, w.covered = w.pipeline.Snapshot(), len(w.stream) }
 
+// nextModel gives each start another model, as a promotion just before a crash would.
+func (w *world) nextModel() *model.Model {
+	next := *model.Builtin()
+	next.Name, next.FlatRate = fmt.Sprint("start", w.starts), 0.2+0.01*float64(w.starts)
+	w.starts++
+	return &next
+}
+
 // restart loses all but the last checkpoint and the stream.
 func (w *world) restart() {
-	w.pipeline, w.next = NewPipeline(w.config, &atlas.Atlas{}, model.Builtin()), map[Lane]int64{}
+	w.pipeline, w.next = NewPipeline(w.config, &atlas.Atlas{}, w.nextModel()), map[Lane]int64{}
 	if w.snapshot != nil {
 		require.NoError(w.t, w.pipeline.Restore(w.snapshot))
 	}
-	var receipts []Receipt
-	for _, out := range w.stream[w.covered:] {
-		receipt, err := ParseReceipt(out.MessageID(), out.Verdict())
-		require.NoError(w.t, err)
-		receipts = append(receipts, receipt)
-	}
-	w.pipeline.Recover(slices.Values(receipts))
+	w.pipeline.Recover(func(yield func(Receipt, []byte) bool) {
+		for _, out := range w.stream[w.covered:] {
+			receipt, err := ParseReceipt(out.MessageID(), out.Verdict())
+			require.NoError(w.t, err)
+			var message []byte
+			if out.Ride.Model != "" {
+				message = event.PredictionColumns.AppendJSON(nil, &out.Ride)
+			}
+			yield(receipt, message)
+		}
+	})
 	for _, lane := range w.lanes {
 		w.next[lane] = w.pipeline.AddLane(Position{Lane: lane})
 	}

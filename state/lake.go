@@ -1,12 +1,6 @@
 package state
 
-import (
-	"context"
-	"encoding/json"
-	"errors"
-
-	"github.com/nats-io/nats.go/jetstream"
-)
+import "context"
 
 // Lake is what the lake's writer last said of its work.
 type Lake struct {
@@ -26,19 +20,12 @@ const lakeKey = "lake"
 // Lake reads the lake's status. Its path is empty if no lake has been written.
 func (s *Store) Lake(ctx context.Context) (Lake, error) {
 	status := Lake{Version: -1}
-	_, err := s.get(ctx, lakeKey, &status)
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		err = nil
-	}
+	err := s.getIfThere(ctx, lakeKey, &status)
 	return status, err
 }
 
 // SetLake stores the lake's status.
 func (s *Store) SetLake(ctx context.Context, status Lake) error {
 	status.Format = format
-	value, err := json.Marshal(status)
-	if err == nil {
-		_, err = s.bucket.Put(ctx, lakeKey, value)
-	}
-	return err
+	return s.put(ctx, lakeKey, status)
 }

@@ -116,3 +116,19 @@ func (s *Store) get(ctx context.Context, key string, record any) (revision uint6
 	}
 	return entry.Sequence, nil
 }
+
+// getIfThere leaves the record as it is if there is none.
+func (s *Store) getIfThere(ctx context.Context, key string, record any) error {
+	if _, err := s.get(ctx, key, record); !errors.Is(err, jetstream.ErrKeyNotFound) {
+		return err
+	}
+	return nil
+}
+
+func (s *Store) put(ctx context.Context, key string, record any) error {
+	value, err := json.Marshal(record)
+	if err == nil {
+		_, err = s.bucket.Put(ctx, key, value)
+	}
+	return err
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream/broker"
 )
@@ -72,14 +73,14 @@ func (f *fetcher) feed(pipeline *operators.Pipeline) bool {
 
 // run fetches until ctx ends, and signals each batch on fetched.
 func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
-	trouble := troubleLog{log: f.log.With("topic", f.Kafka.Topic(f.lane.Side), "partition", f.lane.Partition), patience: patience}
+	failure := trouble.Log{Logger: f.log.With("topic", f.Kafka.Topic(f.lane.Side), "partition", f.lane.Partition), Patience: patience}
 	// The first answer must not wait: no lane is read until every lane has one.
 	for wait := time.Duration(0); ctx.Err() == nil; {
 		batch, err := f.fetch(ctx, wait)
 		if errors.Is(err, broker.ErrOutOfRange) {
 			err = f.outOfRange(ctx)
 		} else if err == nil {
-			trouble.clear("reading Kafka again")
+			failure.Clear("reading Kafka again")
 			wait = idleWait
 			select {
 			case f.batches <- batch:
@@ -93,7 +94,7 @@ func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
 		if _, ok := errors.AsType[fatalError](err); ok {
 			return err
 		} else if err != nil && broker.Pause(ctx, 200*time.Millisecond) == nil {
-			trouble.report("cannot read Kafka; trying again", err)
+			failure.Report("cannot read Kafka; trying again", err)
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -55,7 +56,7 @@ func (w *Worker) abandonLake(ctx context.Context) {
 // run commits at intervals until stop ends, and then lands all that is left.
 func (l *lakeWriter) run(stop context.Context) error {
 	ctx := context.WithoutCancel(stop)
-	trouble := troubleLog{log: l.config.Log, patience: time.Second}
+	failure := trouble.Log{Logger: l.config.Log, Patience: time.Second}
 	var table *lake.Table
 	for conflicts := 0; ; {
 		last := stop.Err() != nil
@@ -78,11 +79,11 @@ func (l *lakeWriter) run(stop context.Context) error {
 		case last:
 			return nil
 		case err != nil:
-			trouble.report("the lake is paused; its rides are safe in the stream", err)
+			failure.Report("the lake is paused; its rides are safe in the stream", err)
 			table = nil
 			_ = broker.Pause(stop, min(2*time.Second, l.config.LakeEvery)) // The loop sees a stop.
 		default:
-			trouble.clear("the lake is being written again")
+			failure.Clear("the lake is being written again")
 		}
 	}
 }

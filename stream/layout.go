@@ -11,8 +11,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/state/registry"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -51,8 +53,8 @@ func (w *Worker) setUp(ctx context.Context) error {
 		return err
 	}
 	if w.config.Model == nil {
-		w.models = &modelFollower{Worker: w, trouble: troubleLog{log: w.config.Log}}
-		if w.models.registry, err = state.OpenRegistry(ctx, w.NATS.JetStream, w.NATS.Name, w.NATS.Replicas(ctx)); err != nil {
+		w.models = &modelFollower{model: &w.model, log: w.config.Log}
+		if w.models.registry, err = registry.Open(ctx, w.NATS.JetStream, w.NATS.Name, w.NATS.Replicas(ctx)); err != nil {
 			return err
 		}
 		if err := w.models.check(ctx); err != nil {
@@ -63,13 +65,13 @@ func (w *Worker) setUp(ctx context.Context) error {
 }
 
 func (w *Worker) awaitTopics(ctx context.Context) ([2]int, error) {
-	trouble := troubleLog{log: w.config.Log}
+	failure := trouble.Log{Logger: w.config.Log}
 	for {
 		counts, err := w.Kafka.EnsureTopics(ctx)
 		if !errors.Is(err, broker.ErrNoTopic) {
 			return counts, err
 		}
-		trouble.report("waiting for the topics", err)
+		failure.Report("waiting for the topics", err)
 		if err := broker.Pause(ctx, 500*time.Millisecond); err != nil {
 			return counts, err
 		}

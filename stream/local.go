@@ -13,6 +13,9 @@ import (
 // Local runs the pipeline over history with no broker. The halves of a ride
 // must come next to each other, as they do in a sorted replay.
 type Local struct {
+	// Tutor, if set, learns from each ride once it has been scored, and chooses the model.
+	Tutor *operators.Tutor
+
 	pipeline *operators.Pipeline
 	emit     func(*operators.Output) error
 	decoder  operators.Decoder
@@ -81,6 +84,9 @@ func (l *Local) Flush() (err error) {
 		}
 		if err == nil {
 			err = l.emit(out)
+		}
+		if err == nil && l.Tutor != nil && out.Kind == operators.Predicted {
+			l.pipeline.Model, err = l.Tutor.Scored(&out.Ride)
 		}
 	})
 	for _, side := range event.Sides {

@@ -2,10 +2,13 @@ package stream
 
 import (
 	"context"
+	"log/slog"
+	"sync/atomic"
 	"time"
 
+	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators/model"
-	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/state/registry"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -15,24 +18,14 @@ const promotionEvery = time.Second
 // Model returns the model that is serving.
 func (w *Worker) Model() *model.Model { return w.model.Load() }
 
-// LoadModel reads a model from a registry. The empty name is the built-in one.
-func LoadModel(ctx context.Context, registry *state.Registry, name string) (*model.Model, error) {
-	if name == "" || name == model.Builtin().Name {
-		return model.Builtin(), nil
-	}
-	file, err := registry.Get(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return model.Load(file)
-}
-
-// modelFollower keeps a worker on the model that was last promoted.
+// modelFollower keeps a worker on the model that a user or the learner last chose.
 type modelFollower struct {
-	*Worker
-	registry *state.Registry
-	promoted string
-	trouble  troubleLog
+	registry *registry.Registry
+	model    *atomic.Pointer[model.Model]
+	log      *slog.Logger
+
+	serving registry.Serving
+	failure trouble.Log
 }
 
 func (f *modelFollower) run(ctx context.Context) {
@@ -43,17 +36,22 @@ func (f *modelFollower) run(ctx context.Context) {
 
 // check switches models. If the new one cannot be read, the old one stays.
 func (f *modelFollower) check(ctx context.Context) error {
-	name, err := f.registry.Serving(ctx)
-	if err != nil || name == f.promoted {
+	serving, err := f.registry.Serving(ctx)
+	if err != nil || serving == f.serving {
 		return err
 	}
-	next, err := LoadModel(ctx, f.registry, name)
+	next, err := f.registry.Load(ctx, serving.Model)
 	if err != nil {
-		f.trouble.report("cannot serve the promoted model "+name+"; "+f.Model().Name+" stays", err)
+		f.failure.Logger = f.log
+		f.failure.Report("cannot serve the model "+serving.Model+"; "+f.model.Load().Name+" stays", err)
 		return nil
 	}
-	f.promoted, f.trouble = name, troubleLog{log: f.config.Log}
-	f.model.Store(next)
-	f.config.Log.Info("serving a promoted model", "model", next.Name)
+	f.serving, f.failure = serving, trouble.Log{}
+	before := f.model.Swap(next)
+	level := slog.LevelInfo
+	if before.Name == next.Name || !serving.Promoted && model.Family(before.Name) == model.Family(next.Name) {
+		level = slog.LevelDebug // The learner's versions come every few seconds.
+	}
+	f.log.Log(ctx, level, "serving another model", "model", next.Name)
 	return nil
 }

@@ -30,6 +30,18 @@ func (r *rig) ridesInLake() int64 {
 	return table.Rows()
 }
 
+func (r *rig) lakeRides() (rides []event.Prediction) {
+	landed, err := lake.Open(r.config.Lake, lake.Latest)
+	require.NoError(r.t, err)
+	for _, file := range landed.Files() {
+		require.NoError(r.t, table.ReadParquet(file, event.PredictionColumns, func(ride *event.Prediction) error {
+			rides = append(rides, *ride)
+			return nil
+		}))
+	}
+	return rides
+}
+
 func TestAFullStreamDropsOnlyWhatIsInTheLake(t *testing.T) {
 	r := newRig(t)
 	r.config.MaxStreamBytes, r.config.Lake = 3<<20, t.TempDir()

@@ -109,14 +109,14 @@ func (t *task) load(ctx context.Context, checkpoint state.Checkpoint) error {
 // returns the last sequence that it read, and how many messages were the shard's.
 func (t *task) readBack(ctx context.Context, after uint64) (sequence uint64, receipts int, err error) {
 	sequence = after
-	t.pipeline.Recover(func(yield func(operators.Receipt) bool) {
-		for message, readErr := range t.NATS.Read(ctx, broker.Span{After: after, HeadersOnly: true}) {
+	t.pipeline.Recover(func(yield func(operators.Receipt, []byte) bool) {
+		for message, readErr := range t.NATS.Read(ctx, broker.Span{After: after}) {
 			if err = readErr; err != nil {
 				return
 			}
 			sequence = message.Sequence
 			if origin, ok := message.Origin(); ok && origin.Shard == t.shard {
-				if receipts++; !yield(origin.Receipt) {
+				if receipts++; !yield(origin.Receipt, message.Data) {
 					return
 				}
 			}

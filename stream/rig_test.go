@@ -97,7 +97,9 @@ func (r *rig) send(records ...*kgo.Record) {
 }
 
 // rides sends both halves of some settled rides, through our own publisher.
-func (r *rig) rides(from, to int) {
+func (r *rig) rides(from, to int) { r.ridesWith(`,"tip_amount":2`, from, to) }
+
+func (r *rig) ridesWith(more string, from, to int) {
 	r.t.Helper()
 	publisher, err := broker.NewPublisher(r.t.Context(), r.config.Brokers)
 	require.NoError(r.t, err)
@@ -105,7 +107,7 @@ func (r *rig) rides(from, to int) {
 	var records []broker.Record
 	for n := from; n < to; n++ {
 		for _, side := range event.Sides {
-			record, err := broker.NewRecord(side, r.half(side, 0, n, `,"tip_amount":2`).Value)
+			record, err := broker.NewRecord(side, r.half(side, 0, n, more).Value)
 			require.NoError(r.t, err)
 			records = append(records, record)
 		}

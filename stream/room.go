@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -48,13 +49,13 @@ func (r *room) paused() string {
 }
 
 func (r *room) run(ctx context.Context) {
-	trouble := troubleLog{log: r.config.Log, patience: 5 * time.Second}
+	failure := trouble.Log{Logger: r.config.Log, Patience: 5 * time.Second}
 	for broker.Pause(ctx, roomEvery) == nil {
 		_ = r.check(ctx) // The tasks report it if NATS is down.
 		if reason := r.paused(); reason != "" {
-			trouble.report("paused", errors.New(reason))
+			failure.Report("paused", errors.New(reason))
 		} else {
-			trouble.clear("there is room again")
+			failure.Clear("there is room again")
 		}
 	}
 }

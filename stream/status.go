@@ -84,9 +84,12 @@ type Status struct {
 	Lag      int64                `json:"lag"`
 	Model    string               `json:"model"`
 	Accuracy operators.Accuracies `json:"accuracy"`
-	Shards   []Shard              `json:"shards"`
-	Replays  []broker.Replay      `json:"replays"`
-	Lake     *state.Lake          `json:"lake"`
+	// Recent is the accuracy on the last card rides, whichever models scored them.
+	Recent  operators.Accuracy `json:"recent_accuracy"`
+	Learner *state.Learner     `json:"learner"`
+	Shards  []Shard            `json:"shards"`
+	Replays []broker.Replay    `json:"replays"`
+	Lake    *state.Lake        `json:"lake"`
 }
 
 // Shard says who runs a shard.
@@ -120,6 +123,11 @@ func (p *Pipeline) Counts(ctx context.Context) (*Status, error) {
 		return nil, err
 	} else if lake.Path != "" {
 		status.Lake = &lake
+	}
+	if learner, err := p.store.Learner(ctx); err != nil {
+		return nil, err
+	} else if learner.Learns != "" {
+		status.Learner = &learner
 	}
 	if err := p.dialKafka(ctx); err != nil {
 		return nil, err
@@ -157,6 +165,7 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 		}
 		status.Shards, status.Model = append(status.Shards, shard), max(status.Model, stored.Model)
 		status.Add(stored.Ledger)
+		status.Recent.Add(stored.Recent)
 		for _, accuracy := range stored.Accuracy {
 			status.Accuracy.Add(accuracy)
 		}

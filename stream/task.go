@@ -162,6 +162,9 @@ func (t *task) advance(fetchers []*fetcher) (moved, backlog bool) {
 	t.pipeline.Model = t.Model()
 	steps := t.pipeline.Advance(stepsAtOnce, t.output.add)
 	moved, backlog = moved || steps > 0, t.pipeline.Behind()
+	if backlog && steps == stepsAtOnce {
+		t.lastBacklog.Store(time.Now().UnixMilli())
+	}
 	feed() // A lane may have come to want a batch that is ready.
 	return moved, backlog
 }

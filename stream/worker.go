@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
@@ -44,8 +45,10 @@ type Config struct {
 	MaxStreamBytes int64
 	// Input, if set, is a Kafka that the worker keeps within a cap of its own.
 	Input Input
-	// Model, if set, serves whatever is promoted.
+	// Model, if set, serves whatever is promoted or learned.
 	Model *model.Model
+	// Learn chooses the settled rides that teach the model.
+	Learn model.Policy
 	// Atlas is the reference data.
 	Atlas *atlas.Atlas
 	// Lake is the folder of the lake, or "" for none, and LakeEvery the time
@@ -64,7 +67,8 @@ const (
 // Defaults returns the settings of "tipstream run".
 func Defaults() Config {
 	return Config{
-		Start: Earliest, MaxStreamBytes: 16 << 30, Join: operators.Defaults(), CheckpointEvery: 10 * time.Second, Atlas: &atlas.Atlas{}, LakeEvery: time.Minute, Log: slog.Default(),
+		Start: Earliest, MaxStreamBytes: 16 << 30, Join: operators.Defaults(), CheckpointEvery: 10 * time.Second,
+		Learn: model.Policy{Teaching: model.TeachLive}, Atlas: &atlas.Atlas{}, LakeEvery: time.Minute, Log: slog.Default(),
 	}
 }
 
@@ -80,6 +84,10 @@ type Worker struct {
 	handover  chan handed // nil unless there is a lake and one shard
 	room      *room
 	latencies latencyLog
+	// stopLearner is set while the worker runs the learner.
+	stopLearner func()
+	// lastBacklog is when a task was last behind, in Unix milliseconds.
+	lastBacklog atomic.Int64
 	// unready counts the tasks that are not running, or is 1 between terms.
 	unready atomic.Int32
 }
@@ -97,13 +105,17 @@ func NewWorker(ctx context.Context, config Config) (*Worker, error) {
 	host, _ := os.Hostname() // only a label
 	w := &Worker{Pipeline: pipeline, config: config, name: fmt.Sprintf("%s-%d-%.4s", host, os.Getpid(), strings.ToLower(rand.Text()))}
 	w.room = &room{Worker: w}
+	if config.Model != nil {
+		w.config.Learn.Teaching = model.TeachNone
+	}
 	w.unready.Store(1)
 	w.model.Store(cmp.Or(config.Model, model.Builtin()))
 	if err := w.setUpPatiently(ctx); err != nil {
 		w.Close()
 		return nil, err
 	}
-	if w.config.Join.Sharded = w.store.Layout.Shards > 1; !w.config.Join.Sharded && config.Lake != "" {
+	w.config.Join.Shards = w.store.Layout.Shards
+	if w.config.Join.Shards == 1 && config.Lake != "" {
 		w.handover = make(chan handed, handoverRides)
 	}
 	return w, nil
@@ -127,21 +139,23 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 	defer helpers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer w.followLearner(ctx, false)
 	helpers.Go(func() { w.room.run(ctx) })
 	if w.models != nil {
 		helpers.Go(func() { w.models.run(ctx) })
 	}
-	trouble := troubleLog{log: w.config.Log, patience: patience}
+	failure := trouble.Log{Logger: w.config.Log, Patience: patience}
 	for ctx.Err() == nil {
 		term, err := group.NextTerm(ctx)
 		if err != nil {
 			if ctx.Err() == nil {
-				trouble.report("waiting for Kafka's consumer group", err)
+				failure.Report("waiting for Kafka's consumer group", err)
 			}
 			continue
 		}
-		trouble.clear("joined Kafka's consumer group")
+		failure.Clear("joined Kafka's consumer group")
 		w.followLake(ctx, term.Shards[0] != nil)
+		w.followLearner(ctx, term.Shards[0] != nil)
 		if err := term.Serve(ctx, func(ctx context.Context) error { return w.serve(ctx, term) }); err != nil {
 			return err
 		}
@@ -178,14 +192,14 @@ func (w *Worker) serve(ctx context.Context, term *broker.Term) error {
 // write, whose fate is unknown: recovery finds out what is in the stream.
 func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) error {
 	log := w.config.Log.With("shard", shard)
-	trouble := troubleLog{log: log}
+	failure := trouble.Log{Logger: log}
 	for {
 		t := &task{Worker: w, term: term, shard: shard, log: log}
 		ran := false
 		err := t.run(ctx, func() {
 			ran = true
 			w.unready.Add(-1)
-			trouble.clear("running again")
+			failure.Clear("running again")
 		})
 		if ran {
 			w.unready.Add(1)
@@ -197,7 +211,7 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 			log.Warn("stopped without a last checkpoint; the next start recovers from the one before", "cause", err)
 			return nil
 		}
-		trouble.report("starting again from the last checkpoint", err)
+		failure.Report("starting again from the last checkpoint", err)
 		if broker.Pause(ctx, time.Second) != nil {
 			return nil
 		}
@@ -208,31 +222,6 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
-
-// troubleLog reports a failure that repeats, without repeating itself.
-type troubleLog struct {
-	log             *slog.Logger
-	since, reported time.Time
-	// patience is how long a failure may last before it is worth a line.
-	patience time.Duration
-}
-
-func (t *troubleLog) report(message string, cause error) {
-	if t.since.IsZero() {
-		t.since = time.Now()
-	}
-	if time.Since(t.since) >= t.patience && time.Since(t.reported) > time.Minute {
-		t.log.Warn(message, "cause", cause)
-		t.reported = time.Now()
-	}
-}
-
-func (t *troubleLog) clear(message string) {
-	if !t.reported.IsZero() {
-		t.log.Info(message)
-	}
-	t.since, t.reported = time.Time{}, time.Time{}
-}
 
 // patience covers the moments for which a healthy Kafka has no leader.
 const patience = 3 * time.Second

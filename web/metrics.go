@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/stream"
 )
 
@@ -35,7 +36,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	m := meter{out, prometheus.Labels{"pipeline": c.worker.NATS.Name}}
 	m.latency(c.worker.Latencies())
 	m.gauge("ready", "Whether this worker has recovered its shards.", oneIf(c.worker.Ready()))
-	m.with("model", c.worker.Model().Name).gauge("model_info", "The model that this worker serves.", 1)
+	m.with("model", model.Family(c.worker.Model().Name)).gauge("model_info", "The model that this worker serves.", 1)
 	// A scrape must not wait for a broker that is known to be down.
 	var status *stream.Status
 	if c.samples.fresh() {
@@ -123,6 +124,16 @@ func (m meter) state(status *stream.Status) {
 }
 
 func (m meter) accuracy(status *stream.Status) {
+	m.gauge("recent_rides", "The last card rides with a tip, up to 10,000.", float64(status.Recent.Rides))
+	if status.Recent.Rides > 0 {
+		own, baseline := status.Recent.Errors()
+		m.gauge("recent_model_mae_dollars", "The mean absolute error of the predictions on those rides.", own)
+		m.gauge("recent_baseline_mae_dollars", "A flat rate's mean absolute error on those rides.", baseline)
+	}
+	if learner := status.Learner; learner != nil {
+		m.gauge("learned_rides", "Card rides that the learner has learned from.", float64(learner.Rides))
+		m.gauge("learner_paused", "Whether a promoted model or a failure keeps the learner from learning.", oneIf(learner.Paused != ""))
+	}
 	for _, a := range status.Accuracy {
 		model := m.with("model", a.Model)
 		model.counter("judged_rides", "Card rides that have settled with a tip.", float64(a.Rides))

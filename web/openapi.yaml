@@ -11,6 +11,8 @@ paths:
     post:
       summary: Predict the tip of one ride, or of each in a list
       description: Nothing is stored or counted. The body may have 1 MiB.
+      parameters:
+        - { name: explain, in: query, description: Add an explanation to each prediction, schema: { type: boolean, default: false } }
       requestBody:
         required: true
         content:
@@ -226,7 +228,7 @@ components:
         total_amount: *dollars
     Prediction:
       <<: *closed
-      description: Every field is always there. The id is null unless the ride has a medallion, a licence and a pickup time.
+      description: Every field but explanation is always there. The id is null unless the ride has a medallion, a licence and a pickup time.
       properties:
         id: *text
         <<: *ride
@@ -291,9 +293,19 @@ components:
         expected_tip: *dollars
         tip_low: *dollars
         tip_high: *dollars
+        explanation:
+          type: array
+          description: Only with explain=true. Up to five features, with the largest effect first.
+          items:
+            <<: *closed
+            required: [feature, value, effect]
+            properties:
+              feature: *string
+              value: { oneOf: [{ type: number }, { type: string }] }
+              effect: { type: number, description: The dollars by which it raised the tip }
     Status:
       <<: *closed
-      required: [trips, fares, predictions, settled, lag, model, accuracy, shards, replays, lake]
+      required: [trips, fares, predictions, settled, lag, model, accuracy, recent_accuracy, learner, shards, replays, lake]
       properties:
         trips: &account
           <<: *closed
@@ -305,7 +317,8 @@ components:
         model: *string
         accuracy:
           type: array
-          items:
+          description: Of each model that has served. The learner's versions share the name learned-*.
+          items: &accuracy
             <<: *closed
             properties:
               model: *string
@@ -316,6 +329,11 @@ components:
               right_class: *count
               mae: { type: number }
               baseline_mae: { type: number }
+        recent_accuracy: *accuracy
+        learner:
+          <<: *closed
+          nullable: true
+          properties: { format: *count, learns: *string, rides: *count, skipped_messages: *count, paused: *string }
         shards:
           type: array
           items:

@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ var errTooLarge = failure{http.StatusRequestEntityTooLarge, fmt.Errorf("the requ
 type question struct {
 	rides []json.RawMessage
 	list  bool
+	// explain adds to each prediction what moved it.
+	explain bool
 }
 
 // turn lets one request compute at a time, so that many cannot crowd out the stream.
@@ -85,7 +88,12 @@ func (q question) answer(out io.Writer, worker *stream.Worker) error {
 		}
 		turn.Lock()
 		_ = parseRide(raw, &ride) // It has been checked.
-		text = event.PredictionColumns.AppendJSON(text, new(operators.Predict(&ride, worker.Atlas(), scorer)))
+		prediction := operators.Predict(&ride, worker.Atlas(), scorer)
+		text = event.PredictionColumns.AppendJSON(text, &prediction)
+		if q.explain {
+			reasons, _ := json.Marshal(scorer.Explain(&prediction)) // Text and finite numbers cannot fail.
+			text = fmt.Appendf(text[:len(text)-1], `,"explanation":%s}`, reasons)
+		}
 		turn.Unlock()
 	}
 	_, err := out.Write(append(text, end...))
@@ -93,6 +101,10 @@ func (q question) answer(out io.Writer, worker *stream.Worker) error {
 }
 
 func (a *api) predict(w http.ResponseWriter, r *http.Request) error {
+	explain, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("explain"), "false"))
+	if err != nil {
+		return failure{http.StatusBadRequest, errors.New("explain must be true or false")}
+	}
 	if r.ContentLength > MaxBodyBytes {
 		return errTooLarge
 	}
@@ -104,6 +116,7 @@ func (a *api) predict(w http.ResponseWriter, r *http.Request) error {
 	}
 	q, err := parseQuestion(body)
 	if err == nil {
+		q.explain = explain
 		w.Header().Set("Content-Type", "application/json")
 		_ = q.answer(w, a.worker) // The client has gone.
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -91,4 +92,14 @@ func TestAReplyCannotBeAimedAtThePipeline(t *testing.T) {
 	_, err := conn.Request(output.PredictSubject(), ride, time.Minute) // It is answered after them.
 	require.NoError(t, err)
 	assert.Empty(t, heard)
+}
+
+func TestExplains(t *testing.T) {
+	r := newRig(t, Config{}).withWorker()
+	const rides = `[{"fare_amount":70,"rate_code":2,"vendor_id":1,"trip_distance":17},{"fare_amount":9,"payment_type":"CSH"}]`
+	explained := decode[[]struct{ Explanation []model.Reason }](t, r.expect(http.StatusOK, predict+"?explain=true", rides))
+	assert.Greater(t, len(explained[0].Explanation), 1)
+	assert.Equal(t, "payment_type", explained[1].Explanation[0].Feature)
+	assert.NotContains(t, r.expect(http.StatusOK, predict+"?explain=false", rides), "explanation")
+	assert.Contains(t, r.expect(http.StatusBadRequest, predict+"?explain=why", rides), "explain must be true or false")
 }

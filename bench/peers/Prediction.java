@@ -85,6 +85,10 @@ final class Prediction {
     out.writeNumberField("predicted_class", cash ? 0 : tipClass(ifCard));
     out.writeStringField("model", "linear");
     writeNumber(out, "baseline_tip", hundredths(0.2 * amount));
+    writeNumber(out, "amount_before_tip", hundredths(amount));
+    writeNumber(out, "expected_tip", cash ? 0 : hundredths(0.95 * ifCard));
+    writeNumber(out, "tip_low", hundredths(0.5 * ifCard));
+    writeNumber(out, "tip_high", hundredths(1.4 * ifCard));
   }
 
   private static void writeNumber(JsonGenerator out, String name, double value) throws IOException {

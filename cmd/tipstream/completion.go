@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tipstream/tipstream/operators/model"
-	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/state/registry"
+	"github.com/tipstream/tipstream/stream/broker"
 )
 
 // completeByHelp tells shells what a command, its flags and its children take, going
@@ -33,15 +34,16 @@ func completeByHelp(cmd *cobra.Command) {
 	}
 }
 
-// completeModels offers the built-in model, and those of any registry that answers.
-func (a *app) completeModels(directive cobra.ShellCompDirective) cobra.CompletionFunc {
+// completeModels offers the built-in model, and those of any registry that answers, for a
+// command's first few places.
+func (a *app) completeModels(places int, directive cobra.ShellCompDirective) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, arguments []string, _ string) ([]string, cobra.ShellCompDirective) {
-		if len(arguments) > 0 || a.prepare(cmd) != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
+		if len(arguments) >= places || a.prepare(cmd) != nil {
+			return nil, directive
 		}
-		names := []string{model.Builtin().Name}
-		_ = a.withRegistry(cmd.Context(), natsOnly, func(registry *state.Registry) error {
-			entries, err := registry.List(cmd.Context())
+		names := []string{model.BuiltinName}
+		_ = a.withRegistry(cmd.Context(), natsOnly, func(models *registry.Registry, _ *broker.NATS) error {
+			entries, err := models.List(cmd.Context())
 			for _, entry := range entries {
 				names = append(names, entry.Name)
 			}

@@ -58,6 +58,7 @@ func (a *app) demo(ctx context.Context, flags processorFlags, feed synthetic.Con
 	}
 	defer os.RemoveAll(dir)
 	a.data, a.lake = dir, "" // Synthetic rides stay out of a real lake.
+	flags.worker.Learn.Synthetic = true
 	p, err := a.startProcessor(ctx, flags)
 	if err != nil {
 		return err

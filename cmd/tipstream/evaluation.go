@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/dustin/go-humanize"
 
@@ -17,10 +16,11 @@ func (a *app) printEvaluation(m *model.Model, e *model.Evaluation) error {
 			*model.Evaluation
 		}{m.Name, e})
 	case formatCSV:
-		return printCSV(a.stdout, scoreRows(&e.Scores)...)
+		return printCSV(a.stdout, a.scoreRows(&e.Scores)...)
 	}
-	fmt.Fprintf(a.stdout, "%s, trained on %s rides and tested on %s others:\n\n", m.Name, humanize.Comma(int64(m.Card.Rides)), humanize.Comma(int64(e.Rides)))
-	rows := append(scoreRows(&e.Scores), nil, []any{"tipped", "predicted no", "predicted yes"})
+	fmt.Fprintf(a.stdout, "%s is trained on %s rides. When fitted to %s of them and tested on the other %s:\n\n",
+		m.Name, humanize.Comma(int64(m.Card.Rides)), humanize.Comma(int64(e.Fitted)), humanize.Comma(int64(e.Rides)))
+	rows := append(a.scoreRows(&e.Scores), nil, []any{"tipped", "predicted no", "predicted yes"})
 	for i, name := range []string{"no", "yes"} {
 		rows = append(rows, []any{name, int64(e.TippedConfusion[i][0]), int64(e.TippedConfusion[i][1])})
 	}
@@ -52,18 +52,15 @@ func (a *app) printEvaluation(m *model.Model, e *model.Evaluation) error {
 	return nil
 }
 
-func scoreRows(s *model.Scores) [][]any {
-	rounded := func(value float64) float64 { return math.Round(value*1e3) / 1e3 }
-	var auc any = "-"
-	if s.AUC != nil {
-		auc = rounded(*s.AUC)
-	}
+func (a *app) scoreRows(s *model.Scores) [][]any {
 	return [][]any{
 		{"measure", "model", "flat rate"},
-		{"AUC for a tip", auc, 0.5},
+		{"AUC for a tip", a.orNone(s.AUC), 0.5},
 		{"mean absolute error, $", rounded(s.Model.MAE), rounded(s.Baseline.MAE)},
 		{"RMSE, $", rounded(s.Model.RMSE), rounded(s.Baseline.RMSE)},
 		{"R²", rounded(s.Model.R2), rounded(s.Baseline.R2)},
 		{"right class", rounded(s.Model.RightClass), rounded(s.Baseline.RightClass)},
+		{"expected tips over real ones", a.orNone(s.ExpectedOverReal), a.orNone(nil)},
+		{"share of tips within the range", a.orNone(s.InRange), a.orNone(nil)},
 	}
 }

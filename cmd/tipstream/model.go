@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -11,23 +12,34 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/operators/report"
-	"github.com/tipstream/tipstream/state"
-	"github.com/tipstream/tipstream/stream"
+	"github.com/tipstream/tipstream/state/registry"
+	"github.com/tipstream/tipstream/stream/broker"
 )
 
 func (a *app) modelCommand() *cobra.Command {
+	// onRegistry runs a command that takes at most one name.
+	onRegistry := func(do func(context.Context, *registry.Registry, string) error) func(*cobra.Command, []string) error {
+		return func(cmd *cobra.Command, arguments []string) error {
+			return a.withRegistry(cmd.Context(), natsOnly, func(models *registry.Registry, _ *broker.NATS) error {
+				return do(cmd.Context(), models, strings.Join(arguments, ""))
+			})
+		}
+	}
 	list := &cobra.Command{
-		Use: "list", Short: "List the models of the registry", Example: "  tipstream model list", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withRegistry(cmd.Context(), natsOnly, func(registry *state.Registry) error { return a.listModels(cmd.Context(), registry) })
-		},
+		Use:     "list",
+		Short:   "List the models of the registry",
+		Example: "  tipstream model list",
+		Args:    cobra.NoArgs,
+		RunE:    onRegistry(a.listModels),
 	}
 	show := &cobra.Command{
-		Use: "show [NAME|FILE]", Short: "Describe a model, by default the one that serves", Example: "  tipstream model show builtin", Args: cobra.MaximumNArgs(1),
-		ValidArgsFunction: a.completeModels(cobra.ShellCompDirectiveDefault),
+		Use:               "show [NAME|FILE]",
+		Short:             "Describe a model, by default the one that serves",
+		Example:           "  tipstream model show builtin",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeModels(1, cobra.ShellCompDirectiveDefault),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
 			m, err := a.findModel(cmd.Context(), strings.Join(arguments, ""))
 			if err != nil {
@@ -37,44 +49,140 @@ func (a *app) modelCommand() *cobra.Command {
 		},
 	}
 	promote := &cobra.Command{
-		Use: "promote NAME", Short: "Have a model serve; promote an older one to roll back", Example: "  tipstream model promote builtin", Args: cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeModels(cobra.ShellCompDirectiveNoFileComp),
-		RunE: func(cmd *cobra.Command, arguments []string) error {
-			return a.withRegistry(cmd.Context(), natsOnly, func(registry *state.Registry) error { return a.promoteTo(cmd.Context(), registry, arguments[0]) })
-		},
+		Use:   "promote NAME",
+		Short: "Have a model serve; promote an older one to roll back",
+		Long: `Have a model serve until another is promoted, however well it does. The learner never
+replaces it. Promoting "builtin" hands the choice back to the learner.`,
+		Example:           "  tipstream model promote builtin",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeModels(1, cobra.ShellCompDirectiveNoFileComp),
+		RunE:              onRegistry(a.promoteTo),
 	}
-	return group("model", "List, import and promote models", list, show, a.importCommand(), promote, a.featuresCommand())
+	remove := &cobra.Command{
+		Use:               "delete NAME",
+		Short:             "Remove a model that does not serve from the registry",
+		Example:           "  tipstream model delete january",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeModels(1, cobra.ShellCompDirectiveNoFileComp),
+		RunE:              onRegistry(a.deleteModel),
+	}
+	return group("model", "List, compare, import and promote models",
+		list, show, a.compareCommand(), a.importCommand(), a.exportCommand(), promote, remove, a.featuresCommand())
 }
 
+// withRegistry opens the registry of the pipeline that withBrokers finds.
+func (a *app) withRegistry(ctx context.Context, needs needs, use func(*registry.Registry, *broker.NATS) error) error {
+	return a.withBrokers(needs, func(config broker.Config) error {
+		nats, err := broker.DialNATS(ctx, config)
+		if err != nil {
+			return err
+		}
+		defer nats.Close()
+		models, err := registry.Open(ctx, nats.JetStream, nats.Name, nats.Replicas(ctx))
+		if err != nil {
+			return err
+		}
+		return use(models, nats)
+	})
+}
+
+// findModel takes the name of a model or of its file, or "" for the one that serves.
 func (a *app) findModel(ctx context.Context, name string) (m *model.Model, err error) {
-	if name == model.Builtin().Name {
+	if name == model.BuiltinName {
 		return model.Builtin(), nil
 	}
 	if info, err := os.Stat(name); err == nil && !info.IsDir() {
 		return loadModel(name)
 	}
-	err = a.withRegistry(ctx, natsOnly, func(registry *state.Registry) (err error) {
+	err = a.withRegistry(ctx, natsOnly, func(models *registry.Registry, _ *broker.NATS) (err error) {
 		if name == "" {
-			name, err = registry.Serving(ctx)
-		}
-		if err == nil {
-			m, err = stream.LoadModel(ctx, registry, name)
+			m, err = models.LoadServing(ctx)
+		} else {
+			m, err = models.Load(ctx, name)
 		}
 		return err
 	})
+	if err != nil && name != "" && !errors.Is(err, registry.ErrNoModel) {
+		return nil, fmt.Errorf("%s is not a file, and could not be read from a registry: %w", name, err)
+	}
 	return m, err
 }
 
-func (a *app) listModels(ctx context.Context, registry *state.Registry) error {
-	entries, errList := registry.List(ctx)
-	serving, errServing := registry.Serving(ctx)
+func (a *app) promoteTo(ctx context.Context, models *registry.Registry, name string) error {
+	if err := models.Promote(ctx, name); err != nil {
+		return err
+	}
+	if name == model.BuiltinName {
+		a.notef("%s now serves, until the learner has something better; running workers switch within seconds", name)
+	} else {
+		a.notef("%s now serves; running workers switch within seconds", name)
+	}
+	return nil
+}
+
+func (a *app) deleteModel(ctx context.Context, models *registry.Registry, name string) error {
+	if err := models.Delete(ctx, name); err != nil {
+		return err
+	}
+	a.notef("%s is deleted", name)
+	return nil
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var out string
+	cmd := &cobra.Command{
+		Use:               "export [NAME] [--out FILE]",
+		Short:             "Write a model's file, by default that of the one that serves",
+		Long:              "Write a model to --out or standard output, for --model or \"tipstream model import\".",
+		Example:           "  tipstream model export january --out january.json",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeModels(1, cobra.ShellCompDirectiveNoFileComp),
+		RunE: func(cmd *cobra.Command, arguments []string) error {
+			return a.exportModel(cmd.Context(), strings.Join(arguments, ""), out)
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "", "write to `FILE`")
+	return cmd
+}
+
+func (a *app) exportModel(ctx context.Context, name, path string) error {
+	m, err := a.findModel(ctx, name)
+	if err != nil {
+		return err
+	}
+	if path == "" {
+		data, err := m.Encode()
+		if err == nil {
+			_, err = a.stdout.Write(data)
+		}
+		return err
+	}
+	file, err := createOut(path, name)
+	if err != nil {
+		return err
+	}
+	defer file.discard()
+	if err := writeModel(file, m); err != nil {
+		return err
+	}
+	a.notef("%s is in %s", m.Name, path)
+	return nil
+}
+
+func (a *app) listModels(ctx context.Context, models *registry.Registry, _ string) error {
+	entries, errList := models.List(ctx)
+	serving, errServing := models.Serving(ctx)
 	if err := cmp.Or(errList, errServing); err != nil {
 		return err
 	}
 	list := report.Result{Columns: []string{"name", "serving", "kind", "rides", "mae", "flat_rate_mae", "added"}}
-	for _, entry := range append([]state.Entry{{}}, entries...) {
-		row := []any{entry.Name, entry.Name == serving, "unreadable", nil, nil, nil, nil}
-		if m, err := stream.LoadModel(ctx, registry, entry.Name); err == nil {
+	for _, entry := range append([]registry.Entry{{}}, entries...) {
+		row := []any{entry.Name, entry.Name == serving.Model, "unreadable", nil, nil, nil, nil}
+		m, err := models.Load(ctx, entry.Name)
+		if errors.Is(err, registry.ErrNoModel) {
+			continue // The learner has just deleted it.
+		}
+		if err == nil {
 			if row[0], row[2] = m.Name, string(m.Card.Kind); m.Card.Rides > 0 {
 				row[3] = m.Card.Rides
 			}
@@ -101,113 +209,11 @@ func (a *app) showModel(m *model.Model) error {
 	}
 	rows := [][]any{{"name", m.Name}, {"kind", m.Card.Kind}, {"features", strings.Join(m.FeatureNames(), " ")}, {"flat rate", fmt.Sprintf("%.1f%%", 100*m.FlatRate)}}
 	if card := m.Card; card.Rides > 0 {
-		rides := map[bool]string{false: "card rides", true: "rides of all payments"}[card.AllPayments] + map[bool]string{true: ", some synthetic"}[card.Synthetic]
+		rides := map[bool]string{false: "card rides", true: "rides of all payments"}[card.AllPayments] + map[bool]string{true: " (synthetic)"}[card.Synthetic]
 		rows = append(rows, []any{"trained on", fmt.Sprintf("%s %s, from %s to %s", humanize.Comma(int64(card.Rides)), rides, card.FirstPickup, card.LastPickup)})
 	}
 	if test := m.Card.Test; test != nil {
-		rows = append(append(rows, []any{"tested on", int64(test.Rides)}, nil), scoreRows(test)...)
+		rows = append(append(rows, []any{"tested on", int64(test.Rides)}, nil), a.scoreRows(test)...)
 	}
 	return printTable(a.stdout, rows...)
-}
-
-func (a *app) importCommand() *cobra.Command {
-	var flags keepFlags
-	var importer model.Importer
-	cmd := &cobra.Command{
-		Use:   "import FILE...",
-		Short: "Add LightGBM's text models, or a file of ours, to the registry",
-		Long: `Make one model of up to three of LightGBM's: a binary one for whether there is a tip, a
-regression for its amount, and a multiclass one for its class. The built-in model stands
-in for either of the first two. Train them on what "tipstream model features" writes.`,
-		Example: `  tipstream model import tipped.txt rate.txt --promote
-  tipstream model import model.json`,
-		Args: cobra.RangeArgs(1, 3),
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			m, err := a.importModel(&importer, paths, flags.name)
-			if err != nil {
-				return err
-			}
-			keeper, err := a.newKeeper(cmd.Context(), flags, paths)
-			if err != nil {
-				return err
-			}
-			defer keeper.discard()
-			if err := keeper.keep(cmd.Context(), m); err != nil {
-				return err
-			}
-			return a.showModel(m)
-		},
-	}
-	flags.add(cmd.Flags())
-	choiceVar(cmd.Flags(), &importer.Unit, "predicts", "what the regression was trained on (default: told by the size of its output)", model.Rate, model.Dollars)
-	return cmd
-}
-
-func (a *app) importModel(importer *model.Importer, paths []string, name string) (*model.Model, error) {
-	for _, path := range paths {
-		data, err := readModelFile(path)
-		if err != nil {
-			return nil, err
-		}
-		if len(paths) == 1 && !model.IsLightGBM(data) {
-			m, err := loadModel(path)
-			if err != nil {
-				return nil, err
-			}
-			m.Name = cmp.Or(name, m.Name)
-			return m, model.CheckName(m.Name)
-		}
-		use, err := importer.Add(data)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-		a.notef("%s predicts %s", path, use)
-	}
-	return importer.Model(name)
-}
-
-func (a *app) featuresCommand() *cobra.Command {
-	var flags fileFlags
-	var out string
-	var options model.Options
-	cmd := &cobra.Command{
-		Use:   "features [FILE...] [--out FILE]",
-		Short: "List the features, or write those of some rides for training elsewhere",
-		Long: `Without files or --out, list the features that a model may use. Otherwise write a row for
-each card ride of the files, or of the lake: its features, and then pickup_datetime and
-the answers, which are not features.`,
-		Example: `  tipstream model features yellow_tripdata_2025-01.parquet --out features.parquet`,
-		RunE: func(cmd *cobra.Command, arguments []string) error {
-			if len(arguments) == 0 && out == "" {
-				list := report.Result{Columns: []string{"name", "categorical"}}
-				for _, f := range model.Features {
-					list.Rows = append(list.Rows, []any{f.Name, f.Categorical})
-				}
-				return a.printResult(list)
-			}
-			source, err := a.openRides(cmd.Context(), flags, arguments, out)
-			if err != nil {
-				return err
-			}
-			defer source.close()
-			rows, err := createTable(a, out, model.ExportColumns, source.paths)
-			if err != nil {
-				return err
-			}
-			defer rows.discard()
-			if err := source.each(func(ride *event.Prediction) error {
-				if example := options.Example(ride); example != nil {
-					return rows.Write(example.Export())
-				}
-				return nil
-			}); err != nil {
-				return err
-			}
-			return rows.commit()
-		},
-	}
-	flags.add(cmd.Flags())
-	cmd.Flags().StringVar(&out, "out", "", "write to `FILE`: .csv, .jsonl or .parquet")
-	cmd.Flags().BoolVar(&options.AllPayments, "all-payments", false, "also write cash rides, whose tips are recorded as 0")
-	return cmd
 }

@@ -29,7 +29,7 @@ func TestModelsAreSwappedLive(t *testing.T) {
 	s := newShell(t).withBrokers()
 	s.ok("generate", "--rides=3000", "--out=history", "--seed=2")
 	s.ok("score", "history", "--lake")
-	assert.Contains(t, s.ok("train", "--model-name=first", "--format=table"), "Some of these rides are synthetic")
+	assert.Contains(t, s.ok("train", "--model-name=first", "--format=table"), "These rides are synthetic")
 	assert.NotRegexp(t, `(src|href)=|<script|ZgotmplZ|NaN`, s.read("first.html"))
 	s.ok("train", "history", "--kind=linear", "--out=second.json", "--model-name=second")
 	s.ok("model", "import", "second.json")
@@ -47,7 +47,7 @@ func TestModelsAreSwappedLive(t *testing.T) {
 	s.write("damaged.json", strings.Replace(s.read("second.json"), "0.1", "0.2", 1))
 	assert.Contains(t, s.fails(1, "model", "import", "damaged.json", "--promote"), "damaged.json: the model is damaged")
 	assert.Contains(t, s.fails(1, "model", "promote", "third"), "no such model")
-	assert.Contains(t, s.ok("model", "list"), `{"name":"first","serving":true,"kind":"trees"`)
+	assert.Contains(t, s.ok("model", "list"), `{"name":"first","serving":true,"kind":"forest"`)
 	assert.Subset(t, strings.Fields(s.ok("__complete", "model", "promote", "")), served)
 	s.interrupt(1, replay)
 	status := decodeLines[stream.Status](t, s.ok("replay", "trip_data.csv", "trip_fare.csv", "--wait"))[0]

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/embedded"
@@ -41,7 +42,8 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	flags.IntVar(&f.worker.Join.Budget, "budget", f.worker.Join.Budget, "the most `RIDES` that a shard keeps in each of its tables")
 	flags.DurationVar(&f.worker.CheckpointEvery, "checkpoint-every", f.worker.CheckpointEvery, "the time between checkpoints")
 	flags.DurationVar(&f.worker.LakeEvery, "lake-every", f.worker.LakeEvery, "the time between commits to the lake")
-	flags.StringVar(&f.model, "model", "", "serve the model in `FILE`, whatever is promoted")
+	flags.StringVar(&f.model, "model", "", "serve the model in `FILE`, whatever is promoted or learned")
+	learnFlag(flags, &f.worker.Learn.Teaching)
 	flags.StringVar(&f.start, "start-offset", "earliest", "where a new pipeline begins in each partition: earliest, latest or an `OFFSET`")
 	if f.maxKafka = 16 << 30; f.kafkaInMemory {
 		f.maxKafka = 64 << 20
@@ -49,6 +51,11 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	flags.Var(byteSize{&f.worker.MaxStreamBytes}, "max-stream-size", "the cap on the output stream, or 0")
 	flags.Var(byteSize{&f.maxKafka}, "max-kafka-size", "the cap on the embedded Kafka's log, or 0")
 	flags.BoolVar(&f.worker.SkipDeleted, "skip-deleted", false, "go on past records that Kafka's retention deleted unread")
+}
+
+func learnFlag(flags *pflag.FlagSet, teaching *model.Teaching) {
+	choiceVar(flags, teaching, "learn", "which settled rides teach the model: live ones, those of files too, or none",
+		model.TeachLive, model.TeachAll, model.TeachNone)
 }
 
 func (f *processorFlags) check() error {
@@ -85,6 +92,9 @@ type processor struct {
 func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *processor, err error) {
 	if flags.worker.Model, err = loadModel(flags.model); err != nil {
 		return nil, err
+	}
+	if flags.model != "" && a.flags.Changed("learn") && flags.worker.Learn.Teaching != model.TeachNone {
+		a.notef("the model of --model is never replaced, so this worker learns nothing")
 	}
 	p := &processor{embedded: &embedded.Brokers{}}
 	if p.web, err = a.listen(flags); err != nil {

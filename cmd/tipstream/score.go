@@ -20,9 +20,14 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
+type scoreFlags struct {
+	fileFlags
+	out, model string
+	teaching   model.Teaching
+}
+
 func (a *app) scoreCommand() *cobra.Command {
-	var flags fileFlags
-	var out, modelFile string
+	flags := scoreFlags{teaching: model.TeachLive}
 	cmd := &cobra.Command{
 		Use:   "score FILE... [--out FILE] [--lake [DIR]]",
 		Short: "Predict the tips of files, with no brokers",
@@ -30,31 +35,35 @@ func (a *app) scoreCommand() *cobra.Command {
 stream would give, in order of pickup. They go to --out, to the lake if --lake is
 given, or else to standard output. A ride enters a lake only once.
 
+With --learn all, the model learns each tip once its ride has been dropped off.
+
 ` + filesHelp,
 		Example: `  tipstream score trip_data_1.csv trip_fare_1.csv --out predictions.parquet
   tipstream score downloads --reference reference --lake`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			return a.score(cmd.Context(), flags, arguments, out, modelFile)
+			return a.score(cmd.Context(), flags, arguments)
 		},
 	}
 	flags.add(cmd.Flags())
-	cmd.Flags().StringVar(&out, "out", "", "write to `FILE`: .jsonl, .csv or .parquet")
-	cmd.Flags().StringVar(&modelFile, "model", "", "use the model in `FILE` (default: the built-in one)")
+	cmd.Flags().StringVar(&flags.out, "out", "", "write to `FILE`: .jsonl, .csv or .parquet")
+	cmd.Flags().StringVar(&flags.model, "model", "", "use the model in `FILE`, or start learning from it (default: the built-in one)")
+	learnFlag(cmd.Flags(), &flags.teaching)
 	return cmd
 }
 
-func (a *app) score(ctx context.Context, flags fileFlags, arguments []string, path, modelFile string) error {
-	chosen, err := loadModel(modelFile)
+func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) error {
+	path := flags.out
+	chosen, err := loadModel(flags.model)
 	if err != nil {
 		return err
 	}
-	inputs, err := a.openFiles(ctx, flags, arguments, path)
+	inputs, err := a.openFiles(ctx, flags.fileFlags, arguments, path)
 	if err != nil {
 		return err
 	}
 	defer inputs.Close()
-	job := scoring{app: a, inputs: inputs, model: cmp.Or(chosen, model.Builtin())}
+	job := scoring{app: a, inputs: inputs, model: cmp.Or(chosen, model.Builtin()), policy: model.Policy{Teaching: flags.teaching}}
 	toLake := a.flags.Changed("lake") && a.lakePath() != ""
 	var out *outTable[event.Prediction]
 	if path != "" || !toLake {
@@ -90,6 +99,7 @@ type scoring struct {
 	inputs *files
 	atlas  *atlas.Atlas
 	model  *model.Model
+	policy model.Policy
 }
 
 // load puts the files that the lake lacks into it, in one commit.
@@ -156,6 +166,10 @@ func (s *scoring) run(ctx context.Context, table *lake.Table, write func(*event.
 		result.Sample.offer(&o.Ride)
 		return write(&o.Ride)
 	})
+	if s.policy.Takes(true) {
+		local.Tutor = &operators.Tutor{Learner: model.NewLearner(s.model), Policy: s.policy}
+		local.Tutor.Learner.Rest = ctx.Err
+	}
 	if err := s.feed(local, sorted, plan); err != nil {
 		return nil, nil, err
 	}
@@ -167,6 +181,12 @@ func (s *scoring) run(ctx context.Context, table *lake.Table, write func(*event.
 		return nil, nil, errNoRides
 	}
 	result.Ledger, result.Accuracy = progress.Ledger, progress.Accuracy
+	if local.Tutor != nil {
+		result.Model = local.Tutor.Learner.Model().Name
+		if local.Tutor.Learner.Rides() == 0 {
+			s.notef("nothing was learned: only card rides with a tip teach, and synthetic ones do not")
+		}
+	}
 	result.setRate(result.Predictions, time.Since(started))
 	var digests []uint64
 	for _, file := range plan.Replay.Files {

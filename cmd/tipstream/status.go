@@ -10,6 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 )
@@ -47,6 +49,10 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 		fmt.Fprintf(a.stdout, "%s records were misplaced, in another shard than murmur2 gives their medallion: they join only if their partners were too.\n", humanize.Comma(misplaced))
 	}
 	printAccuracy(a.stdout, status.Accuracy)
+	if status.Recent.Rides > 0 {
+		fmt.Fprintf(a.stdout, "On the last %s, the prediction is %s.\n", cardRides(status.Recent), errorsOf(status.Recent))
+	}
+	a.printLearner(status.Learner)
 	if lake := status.Lake; lake != nil {
 		fmt.Fprintf(a.stdout, "The lake %s has %s rides, at version %d.\n", printable(lake.Path), humanize.Comma(lake.Rides), lake.Version)
 		if lake.Paused != "" {
@@ -63,6 +69,23 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 	}
 	fmt.Fprintln(a.stdout)
 	return a.printReplays(status.Replays)
+}
+
+func (a *app) printLearner(learner *state.Learner) {
+	switch {
+	case learner == nil:
+	case learner.Learns == string(model.TeachNone):
+		fmt.Fprintln(a.stdout, "Learning is off.")
+	case learner.Paused != "":
+		fmt.Fprintf(a.stdout, "The learner is paused: %s.\n", printable(learner.Paused))
+	default:
+		fmt.Fprintf(a.stdout, "The learner, with --learn %s, has learned from %s card rides",
+			printable(learner.Learns), humanize.Comma(int64(learner.Rides)))
+		if learner.Skipped > 0 {
+			fmt.Fprintf(a.stdout, ", and passed over %s messages to keep up", humanize.Comma(int64(learner.Skipped)))
+		}
+		fmt.Fprintln(a.stdout, ".")
+	}
 }
 
 func (a *app) printReplays(replays []broker.Replay) error {

@@ -96,15 +96,23 @@ func printAccuracy(out io.Writer, models operators.Accuracies) {
 		fmt.Fprintln(out, "No card ride has settled with a tip, so there is no accuracy to show.")
 	}
 	for _, a := range models {
-		noun := english.PluralWord(int(a.Rides), "card ride", "")
-		rides := humanize.Comma(a.Rides) + " " + noun
-		if a.Synthetic == a.Rides {
-			rides = humanize.Comma(a.Rides) + " synthetic " + noun
-		} else if a.Synthetic > 0 {
-			rides += " (" + humanize.Comma(a.Synthetic) + " synthetic)"
-		}
-		model, baseline := a.Errors()
-		fmt.Fprintf(out, "On %s, model %s is off by $%.3f on average (a flat rate by $%.3f), and has the class right for %.1f%%.\n",
-			rides, printable(a.Model), model, baseline, 100*float64(a.RightClass)/float64(a.Rides))
+		fmt.Fprintf(out, "On %s, model %s is %s.\n", cardRides(a), printable(a.Model), errorsOf(a))
 	}
+}
+
+func cardRides(a operators.Accuracy) string {
+	noun := english.PluralWord(int(a.Rides), "card ride", "")
+	switch {
+	case a.Synthetic == a.Rides:
+		noun = "synthetic " + noun
+	case a.Synthetic > 0:
+		noun += " (" + humanize.Comma(a.Synthetic) + " synthetic)"
+	}
+	return humanize.Comma(a.Rides) + " " + noun
+}
+
+func errorsOf(a operators.Accuracy) string {
+	model, baseline := a.Errors()
+	return fmt.Sprintf("off by $%.3f on average (a flat rate by $%.3f), and has the class right for %.1f%%",
+		model, baseline, 100*float64(a.RightClass)/float64(a.Rides))
 }

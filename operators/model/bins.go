@@ -28,31 +28,42 @@ const (
 type binning struct {
 	categorical bool
 	edges       []float64
+	// favour multiplies the gain of a split on the feature.
+	favour float64
 }
 
 func (b *binning) count() int { return len(b.edges) + 1 }
 
+// varies reports whether the feature has more than one value.
+func (b *binning) varies() bool {
+	if b.categorical {
+		return len(b.edges) > 2
+	}
+	return len(b.edges) > 1
+}
+
 func (b *binned) row(i int32) []uint8 { return b.cells[int(i)*len(b.features):][:len(b.features)] }
 
-func newBinned(rows [][]float64, categorical func(feature int) bool) *binned {
-	b := &binned{features: make([]binning, len(rows[0])), cells: make([]uint8, len(rows)*len(rows[0]))}
+// newBinned takes some rows of the features at places. It counts those features from 0.
+func newBinned(rows int, places []int, value func(row, feature int) float64) *binned {
+	b := &binned{features: make([]binning, len(places)), cells: make([]uint8, rows*len(places))}
 	const sampled = 100_000
-	for feature := range b.features {
+	for feature, place := range places {
 		var values []float64
-		for i := 0; i < len(rows); i += len(rows)/sampled + 1 {
-			if value := rows[i][feature]; !math.IsNaN(value) {
+		for row := 0; row < rows; row += rows/sampled + 1 {
+			if value := value(row, feature); !math.IsNaN(value) {
 				values = append(values, value)
 			}
 		}
-		if categorical(feature) {
-			b.features[feature] = binning{true, commonCategories(values)}
+		if Features[place].Categorical {
+			b.features[feature] = binning{categorical: true, edges: commonCategories(values), favour: 1}
 		} else {
-			b.features[feature] = binning{false, quantileEdges(values)}
+			b.features[feature] = binning{edges: quantileEdges(values), favour: 1}
 		}
 	}
-	for i, x := range rows {
-		for feature, value := range x {
-			b.cells[i*len(x)+feature] = b.features[feature].bin(value)
+	for row := range rows {
+		for feature := range places {
+			b.cells[row*len(places)+feature] = b.features[feature].bin(value(row, feature))
 		}
 	}
 	return b

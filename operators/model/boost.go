@@ -8,12 +8,9 @@ import (
 
 // boosting holds the settings of gradient boosting.
 type boosting struct {
-	trees, leaves                  int
-	rate                           float64
-	fewestInLeaf, fewestInCategory int
-	ridge, categoryCost            float64
-	// leastGain is what a split must bring, not to be taken for noise.
-	leastGain              float64
+	trees int
+	rate  float64
+	growth
 	rowShare, featureShare float64 // that each tree sees
 	// patience is how many trees may fail to help before boosting stops.
 	patience int
@@ -31,6 +28,7 @@ type objective interface {
 // booster adds trees to a forest, one at a time.
 type booster struct {
 	grower
+	settings  boosting
 	objective objective
 	random    *rand.Rand
 	fitted    []int32 // the rows that it learns from
@@ -88,7 +86,8 @@ const plentyToSpare = 250_000
 // newBooster starts with a tree of one leaf: the best constant.
 func newBooster(data *binned, o objective, settings boosting, seed uint64, fits func(row int) bool) *booster {
 	rows := len(data.cells) / len(data.features)
-	b := &booster{grower: grower{binned: data, boosting: settings, moments: make([]moment, rows)}, objective: o}
+	b := &booster{settings: settings, objective: o}
+	b.grower = grower{binned: data, growth: settings.growth, moments: make([]moment, rows)}
 	b.random, b.scores = rand.New(rand.NewPCG(seed, 2)), make([]float64, rows)
 	for row := range rows {
 		if fits(row) {
@@ -108,18 +107,18 @@ func newBooster(data *binned, o objective, settings boosting, seed uint64, fits 
 
 func (b *booster) addTree() {
 	const enough = 200_000 // rows, for one small tree
-	share := min(b.rowShare, enough/float64(len(b.fitted)))
+	share := min(b.settings.rowShare, enough/float64(len(b.fitted)))
 	rows := make([]int32, 0, int(float64(len(b.fitted))*share)+1000)
 	for _, row := range b.fitted {
 		if b.random.Float64() < share {
 			rows, b.moments[row] = append(rows, row), b.objective.moment(row, b.scores[row])
 		}
 	}
-	b.usable = b.random.Perm(len(b.features))[:int(math.Ceil(b.featureShare*float64(len(b.features))))]
+	b.usable = b.random.Perm(len(b.features))[:int(math.Ceil(b.settings.featureShare*float64(len(b.features))))]
 
 	t := b.grow(rows)
 	for _, l := range t.leaves {
-		t.Leaves = append(t.Leaves, significant(b.rate*b.objective.step(l.rows, b.scores), 4))
+		t.Leaves = append(t.Leaves, significant(b.settings.rate*b.objective.step(l.rows, b.scores), 4))
 	}
 	for row := range b.scores {
 		b.scores[row] += t.Leaves[t.leafOf(b.row(int32(row)))]

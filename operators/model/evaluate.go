@@ -15,11 +15,14 @@ import (
 // Scores sum up how a model did on a test, beside a flat rate.
 type Scores struct {
 	Rides int `json:"rides"`
+	// CardRides is how many of them the errors are of. Other rides' tips are not recorded.
+	CardRides int `json:"card_rides,omitempty"`
 	// AUC is for whether there is a tip. A flat rate's is 0.5. It is null if the
 	// test has only one kind of ride.
 	AUC      *float64 `json:"auc"`
 	Model    Errors   `json:"model"`
 	Baseline Errors   `json:"baseline"`
+	Fit
 }
 
 // Errors measure predicted amounts, in dollars.
@@ -33,6 +36,8 @@ type Errors struct {
 // Evaluation is all that a test shows of a model.
 type Evaluation struct {
 	Scores
+	// Fitted is how many rides the model was fitted to for the test.
+	Fitted int `json:"fitted_rides"`
 	// Notes say what would mislead in the scores.
 	Notes []string `json:"notes"`
 	// The confusion matrices count rides by what happened, then by what was predicted.
@@ -60,14 +65,25 @@ type outcomes struct {
 	tipped                       []bool
 }
 
-// try scores examples, after change, if there is one, has altered their features.
-func try(m *Model, examples []*Example, change func(i int, v *Vector)) (o outcomes) {
+// try scores an example, after change, if there is one, has altered its features.
+func (m *Model) try(e *Example, change func(*Vector)) guess {
+	v := e.Vector
+	m.adapt(&v)
+	bill := v[amountBeforeTip]
+	if change != nil {
+		change(&v)
+	}
+	return m.guess(&v, bill)
+}
+
+// tryAll is [Model.try] for many examples, of which change is told the number.
+func (m *Model) tryAll(examples []*Example, change func(i int, v *Vector)) (o outcomes) {
 	for i, e := range examples {
-		v := e.Vector
-		if change != nil {
-			change(i, &v)
-		}
-		g := m.guess(&v, e.Vector[amountBeforeTip])
+		g := m.try(e, func(v *Vector) {
+			if change != nil {
+				change(i, v)
+			}
+		})
 		o.probabilities, o.guesses = append(o.probabilities, g.probability), append(o.guesses, g.tip.Dollars())
 		o.tips, o.tipped = append(o.tips, e.Tip.Dollars()), append(o.tipped, e.Tip.Cents > 0)
 	}
@@ -75,21 +91,32 @@ func try(m *Model, examples []*Example, change func(i int, v *Vector)) (o outcom
 }
 
 func evaluate(m *Model, test []*Example, random *rand.Rand) *Evaluation {
-	o := try(m, test, nil)
-	flat := make([]float64, len(test))
-	e := &Evaluation{Notes: []string{}}
+	e := &Evaluation{Scores: amountScores(m, cardRides(test)), Fitted: m.Card.Rides, Notes: []string{}}
+	e.Rides = len(test)
+	o := m.tryAll(test, nil)
 	for i, example := range test {
-		flat[i] = m.baseline(example.Vector[amountBeforeTip]).Dollars()
 		actual, predicted := event.TipClass(example.Tip), event.TipClass(event.Dollars(o.guesses[i]))
 		e.ClassConfusion[actual][predicted]++
 		e.TippedConfusion[min(actual, 1)][min(predicted, 1)]++
 	}
-	e.Scores = Scores{Rides: len(test), Model: errorsOf(o.guesses, o.tips), Baseline: errorsOf(flat, o.tips)}
 	e.AUC, e.ROC = roc(o.probabilities, o.tipped)
 	e.Calibration = calibration(o)
 	e.Drivers, e.Coefficients = drivers(m, test, random), coefficients(m)
 	e.addNotes(m, test, o)
 	return e
+}
+
+// amountScores judges a model and its flat rate on the same card rides.
+func amountScores(m *Model, byCard []*Example) Scores {
+	o := m.tryAll(byCard, nil)
+	flat := make([]float64, len(byCard))
+	for i, e := range byCard {
+		flat[i] = m.baseline(e.Vector[amountBeforeTip]).Dollars()
+	}
+	return Scores{
+		CardRides: len(byCard), Model: errorsOf(o.guesses, o.tips), Baseline: errorsOf(flat, o.tips),
+		Fit: standingOf(m, byCard).Fit,
+	}
 }
 
 func errorsOf(guesses, tips []float64) (e Errors) {
@@ -142,28 +169,34 @@ func calibration(o outcomes) (points []Point) {
 	return points
 }
 
+func (e *Evaluation) note(format string, args ...any) {
+	e.Notes = append(e.Notes, fmt.Sprintf(format, args...))
+}
+
 func (e *Evaluation) addNotes(m *Model, test []*Example, o outcomes) {
-	note := func(format string, args ...any) { e.Notes = append(e.Notes, fmt.Sprintf(format, args...)) }
 	if m.Card.Synthetic {
-		note("Some of these rides are synthetic, and say nothing of real tips.")
+		e.note("These rides are synthetic, and say nothing of real tips.")
 	}
 	var card outcomes
 	byCard := make([]float64, len(test))
 	for i, example := range test {
-		if example.Vector[paymentType] == code(payments, event.Card) {
+		if example.ByCard() {
 			byCard[i], card.probabilities, card.tipped = 1, append(card.probabilities, o.probabilities[i]), append(card.tipped, o.tipped[i])
 		}
 	}
 	alone, _ := roc(byCard, o.tipped)
 	if within, _ := roc(card.probabilities, card.tipped); len(card.tipped) < len(test) && alone != nil && within != nil {
-		note("Cash tips are not recorded, so this mostly tells cards from cash. \"Paid by card\" alone has an AUC of %.3f; among card rides the model has %.3f.", *alone, *within)
+		e.note("Cash tips are not recorded, so this mostly tells cards from cash. \"Paid by card\" alone has an AUC of %.3f; among card rides the model has %.3f.", *alone, *within)
+	}
+	if e.CardRides < e.Rides {
+		e.note("The errors in dollars are those of the %d card rides.", e.CardRides)
 	}
 	if e.AUC == nil {
-		note("The rides of the test all have a tip, or all have none, so there is no AUC.")
+		e.note("The rides of the test all have a tip, or all have none, so there is no AUC.")
 	}
 	if e.Model.MAE > 1.01*e.Baseline.MAE {
-		note("The model's amounts are worse than a flat rate's: off by $%.2f on average, against $%.2f.", e.Model.MAE, e.Baseline.MAE)
+		e.note("The model's amounts are worse than a flat rate's: off by $%.2f on average, against $%.2f.", e.Model.MAE, e.Baseline.MAE)
 	} else if e.Model.MAE > 0.99*e.Baseline.MAE {
-		note("The model's amounts are within 1%% of the error of a flat rate.")
+		e.note("The model's amounts are within 1%% of the error of a flat rate.")
 	}
 }

@@ -2,99 +2,106 @@ package model
 
 import (
 	"cmp"
-	"maps"
 	"math"
-	"math/rand/v2"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
+	"github.com/tipstream/tipstream/event"
 )
 
-// Driver says how much a model leans on a feature, and to what effect.
-type Driver struct {
+// Reason is what one feature did to a ride's prediction.
+type Reason struct {
 	Feature string `json:"feature"`
-	// MAE and AUC are how much worse each gets when the feature is shuffled.
-	MAE float64 `json:"mae_gain"`
-	AUC float64 `json:"auc_loss"`
-	// Effect gives the predicted tip over the amount before tip, were every ride to
-	// have a value. Categories have labels.
-	Effect []Point `json:"effect"`
+	// Value is the ride's: a number, or the label of a category that has one.
+	Value any `json:"value"`
+	// Effect is the dollars by which it raised the tip, or lowered it.
+	Effect float64 `json:"effect"`
 }
 
-func drivers(m *Model, test []*Example, random *rand.Rand) (all []Driver) {
-	const shuffled, varied = 20_000, 1000
-	sample := slices.Clone(test)
-	random.Shuffle(len(sample), func(i, j int) { sample[i], sample[j] = sample[j], sample[i] })
-	sample = sample[:min(len(sample), shuffled)]
-	measure := func(o outcomes) (mae, auc float64) {
-		area, _ := roc(o.probabilities, o.tipped)
-		return errorsOf(o.guesses, o.tips).MAE, *cmp.Or(area, new(0.5))
+// Explain returns the few features that moved the prediction of an enriched ride most, with
+// the largest effect first. The bill always scales the tip, and counts here only as it
+// changes the rate.
+func (m *Model) Explain(p *event.Prediction) []Reason {
+	const few = 5
+	var v Vector
+	v.Fill(p)
+	m.adapt(&v)
+	asCard := v
+	asCard[paymentType] = cardCode
+
+	var effects Vector
+	switch bill := v[amountBeforeTip]; {
+	case bill <= 0:
+	case p.Fare.RecordsNoTip():
+		effects[paymentType] = -m.guess(&asCard, bill).tip.Dollars()
+	case m.givesDistribution():
+		effects = m.Rates.contributions(&asCard, bill)
+	default:
+		effects = m.omissions(&asCard, bill)
 	}
-	mae, auc := measure(try(m, sample, nil))
-	places, _ := placesOf(m.FeatureNames()) // The model has been checked.
-	for _, place := range places {
-		effect := typicalValues(sample, place)
-		if len(effect) < 2 {
+
+	reasons := []Reason{}
+	for place, effect := range effects {
+		f, effect := &Features[place], event.Dollars(effect)
+		if effect.Cents == 0 || math.IsNaN(v[place]) {
 			continue
 		}
-		worseMAE, worseAUC := measure(try(m, sample, func(i int, v *Vector) { v[place] = sample[(i+1)%len(sample)].Vector[place] }))
-		few, amounts := sample[:min(len(sample), varied)], 0.0
-		for _, e := range few {
-			amounts += e.Vector[amountBeforeTip]
+		reason := Reason{Feature: f.Name, Value: significant(v[place], 6), Effect: effect.Dollars()}
+		if f.Labels != nil {
+			reason.Value = f.Label(v[place])
 		}
-		for i := range effect {
-			effect[i].Y = floats.Sum(try(m, few, func(_ int, v *Vector) { v[place] = effect[i].X }).guesses) / amounts
-		}
-		all = append(all, Driver{Features[place].Name, worseMAE - mae, auc - worseAUC, effect})
+		reasons = append(reasons, reason)
 	}
-	slices.SortStableFunc(all, func(a, b Driver) int { return cmp.Compare(b.MAE/max(mae, 0.01)+b.AUC, a.MAE/max(mae, 0.01)+a.AUC) })
-	return all
+	slices.SortStableFunc(reasons, func(a, b Reason) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) })
+	return reasons[:min(few, len(reasons))]
 }
 
-// typicalValues returns a feature's commonest categories, or some of its quantiles.
-func typicalValues(examples []*Example, place int) (points []Point) {
-	var values []float64
-	counts := map[float64]int{}
-	for _, e := range examples {
-		if value := e.Vector[place]; !math.IsNaN(value) {
-			values = append(values, value)
-			counts[value]++
+// contributions follows a ride down each tree, and credits each step in the mean tip to the
+// feature of that split. They add up to the ride's mean tip, less an average ride's at that bill.
+func (f *CountingForest) contributions(v *Vector, bill float64) (effects Vector) {
+	weights := f.Weights
+	for i := range f.Trees {
+		tree := &f.Trees[i]
+		meanAt := tree.nodeMeans(weights)
+		for node := tree.root(); node >= 0; {
+			place, next := f.places[tree.Feature[node]], tree.Right[node]
+			if tree.goesLeft(node, v[place]) {
+				next = tree.Left[node]
+			}
+			effects[place] += bill * (meanAt(next) - meanAt(node)) / float64(len(f.Trees))
+			node = next
 		}
+		weights = weights[len(tree.Leaves):]
 	}
-	if f := &Features[place]; f.Categorical {
-		common := slices.SortedFunc(maps.Keys(counts), func(a, b float64) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
-		for _, value := range common[:min(len(common), 8)] {
-			points = append(points, Point{X: value, Label: f.Label(value)})
-		}
-		return points
-	}
-	slices.Sort(values)
-	for step := 0; step <= 24 && len(values) > 0; step++ {
-		points = append(points, Point{X: values[int(float64(len(values)-1)*(0.01+0.98*float64(step)/24))]})
-	}
-	return slices.Compact(points)
+	return effects
 }
 
-// Coefficient is the weight of one term of a linear model.
-type Coefficient struct {
-	// Term is a category, or a step of one standard deviation.
-	Term    string  `json:"term"`
-	LogOdds float64 `json:"log_odds_of_a_tip"`
-	Rate    float64 `json:"tip_rate"`
+// nodeMeans returns the weighted mean of the leaves under each split, or the value of a leaf.
+func (t *Tree) nodeMeans(leafWeights []float32) func(node int) float64 {
+	splits := make([]weighted, len(t.Feature))
+	at := func(node int) weighted {
+		if node < 0 {
+			return weighted{t.Leaves[^node], float64(leafWeights[^node])}
+		}
+		return splits[node]
+	}
+	for split := range slices.Backward(splits) { // Children come after their parents.
+		left, right := at(t.Left[split]), at(t.Right[split])
+		weight := left.weight + right.weight
+		splits[split] = weighted{(left.value*left.weight + right.value*right.weight) / weight, weight}
+	}
+	return func(node int) float64 { return at(node).value }
 }
 
-func coefficients(m *Model) (all []Coefficient) {
-	if m.Card.Kind != Linear {
-		return nil
-	}
-	for i, term := range m.Tipped.Regression.Terms {
-		f := &Features[m.Tipped.places[term.Feature]]
-		name := f.Name + " = " + f.Label(term.Category)
-		if term.Deviation > 0 {
-			name = f.Name + " + " + f.Label(significant(term.Deviation, 2))
+// omissions serves the kinds of model that keep no counts. It gives how far the median tip
+// is from what it would be, were each feature not known.
+func (m *Model) omissions(v *Vector, bill float64) (effects Vector) {
+	tip := m.guess(v, bill).tip.Dollars()
+	for _, place := range m.places {
+		if place != paymentType {
+			without := *v
+			without[place] = math.NaN()
+			effects[place] = tip - m.guess(&without, bill).tip.Dollars()
 		}
-		all = append(all, Coefficient{name, m.Tipped.Regression.Weights[0][i], m.Amount.Regression.Weights[0][i]})
 	}
-	slices.SortStableFunc(all, func(a, b Coefficient) int { return cmp.Compare(math.Abs(b.LogOdds), math.Abs(a.LogOdds)) })
-	return all
+	return effects
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,7 @@ type Feature struct {
 	Labels      []string
 
 	optional bool // is left out unless asked for
+	era      bool // tells apart times or fleets whose habits differ
 	gap      gap
 	of       func(*event.Prediction) float64
 }
@@ -41,6 +43,14 @@ const (
 	gaps
 )
 
+// drawGaps chooses the sets to leave out of one ride, each with some chance.
+func drawGaps(random *rand.Rand, chance float64) (hidden [gaps]bool) {
+	for g := never + 1; g < gaps; g++ {
+		hidden[g] = random.Float64() < chance
+	}
+	return hidden
+}
+
 type ride = event.Prediction
 
 var (
@@ -53,7 +63,7 @@ var (
 // stream alike, and holds only what is known when the meter stops: nothing here
 // may read a fare's Tip or Total.
 var Features = [...]Feature{
-	amountBeforeTip: {Name: "amount_before_tip", of: func(r *ride) float64 { return r.Fare.BeforeTip().Dollars() }},
+	amountBeforeTip: {Name: "amount_before_tip", of: func(r *ride) float64 { return r.BeforeTip().Dollars() }},
 	paymentType:     {Name: "payment_type", Categorical: true, Labels: payments, optional: true, of: func(r *ride) float64 { return code(payments, r.Fare.Payment) }},
 
 	{Name: "fare_amount", of: func(r *ride) float64 { return r.Fare.Amount.Dollars() }},
@@ -75,7 +85,7 @@ var Features = [...]Feature{
 	{Name: "pickup_weekday", of: func(r *ride) float64 { return whole(r.From.Weekday) }},
 	{Name: "vendor_id", Categorical: true, Labels: vendors, gap: noVendor, of: func(r *ride) float64 { return code(vendors, r.Trip.Vendor) }},
 	{Name: "rate_code", Categorical: true, gap: noRate, of: func(r *ride) float64 { return category(r.Trip.RateCode) }},
-	{Name: "cab_type", Categorical: true, Labels: cabTypes, of: func(r *ride) float64 { return code(cabTypes, r.Trip.CabType) }},
+	{Name: "cab_type", Categorical: true, Labels: cabTypes, era: true, of: func(r *ride) float64 { return code(cabTypes, r.Trip.CabType) }},
 	{Name: "pickup_location_id", Categorical: true, gap: noZones, of: func(r *ride) float64 { return category(r.Trip.PickupLocationID) }},
 	{Name: "dropoff_location_id", Categorical: true, gap: noZones, of: func(r *ride) float64 { return category(r.Trip.DropoffLocationID) }},
 	{Name: "pickup_longitude", gap: noCoordinates, of: func(r *ride) float64 { return degrees(r.Trip.PickupLongitude) }},
@@ -87,13 +97,35 @@ var Features = [...]Feature{
 	{Name: "precipitation", optional: true, gap: noWeather, of: func(r *ride) float64 { return float(r.Weather.Precipitation) }},
 	{Name: "snowfall", optional: true, gap: noWeather, of: func(r *ride) float64 { return float(r.Weather.Snowfall) }},
 	{Name: "max_temperature", optional: true, gap: noWeather, of: func(r *ride) float64 { return float(r.Weather.MaxTemperature) }},
+
+	// Only a forest has it by default: a straight line would carry a trend too far.
+	{Name: "calendar_year", optional: true, era: true, of: yearAndMonth},
 }
 
-// Places in [Features].
+// Places in [Features]. A test holds them to their names.
 const (
-	amountBeforeTip = iota
-	paymentType
+	amountBeforeTip  = 0
+	paymentType      = 1
+	fareAmount       = 2 // the first of the charges
+	surcharge        = 3
+	cbdCongestionFee = 9 // the last of them
+	fareShare        = 10
+	surchargeShare   = 11
+	cabType          = 20
+	calendarYear     = 30
 )
+
+var cardCode, greenCode = code(payments, event.Card), code(cabTypes, "green")
+
+// usualPlaces returns the features that a kind of model has by default.
+func usualPlaces(kind Kind) (places []int) {
+	for place, f := range Features {
+		if !f.optional || place == calendarYear && kind == Counting {
+			places = append(places, place)
+		}
+	}
+	return places
+}
 
 // Vector holds each of the [Features] of a ride. NaN means missing.
 type Vector [len(Features)]float64
@@ -115,8 +147,13 @@ func degrees(f event.Float) float64 { return knownIf(f.Value != 0, f.Value) }
 
 // share returns a charge over the amount before tip, if the fare lists its charges.
 func share(r *ride, charge event.Money) float64 {
-	whole := r.Fare.BeforeTip().Cents
+	whole := r.BeforeTip().Cents
 	return knownIf(whole > 0 && (r.Fare.Surcharge.Valid || r.Fare.MTATax.Valid), float64(charge.Cents)/float64(whole))
+}
+
+// yearAndMonth returns the month of the pickup as a year and twelfths.
+func yearAndMonth(r *ride) float64 {
+	return knownIf(r.From.Year.Valid, float64(r.From.Year.Value)+float64(r.From.Month.Value-1)/12)
 }
 
 func category(i event.Int) float64 {
@@ -163,4 +200,11 @@ func placesOf(names []string) ([]int, error) {
 		}
 	}
 	return places, nil
+}
+
+func namesOf(places []int) (names []string) {
+	for _, place := range places {
+		names = append(names, Features[place].Name)
+	}
+	return names
 }

@@ -34,6 +34,9 @@ const (
 	zeroIsMissing
 )
 
+// root returns the first split or, if there is none, the only leaf.
+func (t *Tree) root() int { return min(0, len(t.Feature)-1) }
+
 func (t *Tree) goesLeft(split int, value float64) bool {
 	const zero = float64(float32(1e-35)) // as LightGBM has it
 	if rule := t.Missing[split]; math.IsNaN(value) || rule&zeroIsMissing != 0 && math.Abs(value) <= zero {
@@ -47,10 +50,7 @@ func (t *Tree) goesLeft(split int, value float64) bool {
 }
 
 func (t *Tree) walk(x []float64) float64 {
-	if len(t.Feature) == 0 {
-		return t.Leaves[0]
-	}
-	node := 0
+	node := t.root()
 	for node >= 0 {
 		if t.goesLeft(node, x[t.Feature[node]]) {
 			node = t.Left[node]

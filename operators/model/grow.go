@@ -36,14 +36,25 @@ type leaf struct {
 	parent    *int // where the tree refers to it
 }
 
+// growth holds the settings for growing one tree.
+type growth struct {
+	leaves                         int
+	fewestInLeaf, fewestInCategory int
+	ridge, categoryCost            float64
+	// leastGain is what a split must bring, not to be taken for noise.
+	leastGain float64
+}
+
 // grower grows trees on binned data, always splitting the leaf that gains most.
 type grower struct {
 	*binned
-	boosting
+	growth
 	moments []moment // by row
 	usable  []int    // the features that this tree may split on
-	spare   []histogram
-	scratch []int32
+	// considers, if set, is asked whether each split may use each of those.
+	considers func(feature int) bool
+	spare     []histogram
+	scratch   []int32
 }
 
 // grown is a tree, with the cut of each split and the rows of each leaf. Its
@@ -166,9 +177,11 @@ func (g *grower) newLeaf(rows []int32, h histogram) *leaf {
 		l.total = l.total.plus(m)
 	}
 	for _, feature := range g.usable {
-		if g.features[feature].categorical {
+		switch {
+		case g.considers != nil && !g.considers(feature):
+		case g.features[feature].categorical:
 			g.cutCategories(l, feature)
-		} else {
+		default:
 			g.cutQuantity(l, feature)
 		}
 	}
@@ -196,7 +209,7 @@ func (g *grower) cutQuantity(l *leaf, feature int) {
 		}
 		below = below.plus(bins[last])
 		without, with := g.gain(l.total, below, g.ridge), g.gain(l.total, below.plus(bins[missingBin]), g.ridge)
-		if gain := max(without, with); gain > l.best.gain {
+		if gain := max(without, with) * g.features[feature].favour; gain > l.best.gain {
 			l.best = cut{gain: gain, feature: feature, last: last}
 			for bin := 1; bin <= last; bin++ {
 				l.best.left[bin] = true
@@ -224,8 +237,9 @@ func (g *grower) cutCategories(l *leaf, feature int) {
 		var part moment
 		for i, bin := range order[:min(most, (len(order)+1)/2)] {
 			part = part.plus(bins[bin])
-			// Choosing the best of many categories finds gains in noise.
-			if gain := g.gain(l.total, part, g.ridge+smoothing) - g.categoryCost*float64(i); gain > l.best.gain {
+			gain := g.gain(l.total, part, g.ridge+smoothing) * g.features[feature].favour
+			gain -= g.categoryCost * float64(i) // Choosing the best of many categories finds gains in noise.
+			if gain > l.best.gain {
 				l.best = cut{gain: gain, feature: feature}
 				for _, bin := range order[:i+1] {
 					l.best.left[bin] = true

@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -48,15 +47,19 @@ func (im *Importer) Add(text []byte) (use string, err error) {
 	if _, err := placesOf(p.Features); err != nil {
 		return "", fmt.Errorf("%w; train on the columns that \"tipstream model features\" writes", err)
 	}
-	values, err := pandasValues(string(text), len(p.Features))
+	values, err := pandasValues(string(text), header)
 	if err != nil {
 		return "", err
 	}
 	for i, block := range blocks[1:] {
-		tree, err := parseTree(fieldsOf(block), values)
+		tree, err := parseTree(fieldsOf(block))
+		if err == nil {
+			err = tree.check(len(p.Features))
+		}
 		if err != nil {
 			return "", fmt.Errorf("tree %d: %w", i, err)
 		}
+		tree.decode(values)
 		p.Forest.Trees = append(p.Forest.Trees, tree)
 	}
 	slot, outputs, scale, err := im.slotFor(header, p)
@@ -126,7 +129,9 @@ func (im *Importer) inDollars(typical float64) (bool, error) {
 func (im *Importer) Model(name string) (*Model, error) {
 	m := &im.model
 	m.Card.Kind, m.FlatRate = Imported, Builtin().FlatRate
-	m.Tipped, m.Amount = cmp.Or(m.Tipped, Builtin().Tipped), cmp.Or(m.Amount, Builtin().Amount)
+	if m.Tipped == nil || m.Amount == nil {
+		m.Rates = Builtin().Rates
+	}
 	return m, m.finish(name)
 }
 
@@ -157,30 +162,6 @@ func fieldsOf(block string) map[string]string {
 	return fields
 }
 
-// pandasValues returns, for each feature that was a pandas category, the value
-// behind each of the codes that LightGBM saw.
-func pandasValues(text string, features int) (map[int][]float64, error) {
-	_, stored, _ := strings.Cut(text, "\npandas_categorical:")
-	var lists [][]float64
-	if stored = strings.TrimSpace(stored); stored != "" && json.Unmarshal([]byte(stored), &lists) != nil {
-		return nil, errors.New("it was trained on categories that are not numbers: keep the codes that \"tipstream model features\" writes")
-	}
-	_, listed, _ := strings.Cut(text, "\n[categorical_feature: ")
-	listed, _, _ = strings.Cut(listed, "]")
-	places, err := numbers[int](strings.ReplaceAll(listed, ",", " "))
-	if len(lists) == 0 {
-		return nil, nil
-	}
-	if slices.Sort(places); err != nil || len(places) != len(lists) || places[len(places)-1] >= features {
-		return nil, errors.New("its pandas categories cannot be matched to its features: pass plain numbers, and name them in categorical_feature")
-	}
-	values := map[int][]float64{}
-	for i, place := range places {
-		values[place] = lists[i]
-	}
-	return values, nil
-}
-
 func numbers[T int | float64](text string) (all []T, err error) {
 	for word := range strings.FieldsSeq(text) {
 		number, err := strconv.ParseFloat(word, 64)
@@ -192,7 +173,7 @@ func numbers[T int | float64](text string) (all []T, err error) {
 	return all, nil
 }
 
-func parseTree(fields map[string]string, pandas map[int][]float64) (t Tree, err error) {
+func parseTree(fields map[string]string) (t Tree, err error) {
 	if fields["is_linear"] == "1" {
 		return t, errors.New("linear trees cannot be imported")
 	}
@@ -218,7 +199,7 @@ func parseTree(fields map[string]string, pandas map[int][]float64) (t Tree, err 
 		case categorical && (set < 0 || set+1 >= len(boundaries) || boundaries[set] < 0 || boundaries[set] > boundaries[set+1] || boundaries[set+1] > len(bitsets)):
 			return t, errors.New("a set of categories is missing")
 		case categorical:
-			rule, t.Threshold[split], t.Categories[split] = 0, 0, categoriesIn(bitsets[boundaries[set]:boundaries[set+1]], pandas[t.Feature[split]])
+			rule, t.Threshold[split], t.Categories[split] = 0, 0, categoriesIn(bitsets[boundaries[set]:boundaries[set+1]])
 		case decision>>2&3 == 1:
 			rule |= zeroIsMissing
 		case decision>>2&3 == 0 && t.Threshold[split] >= 0: // A missing value counts as 0.
@@ -231,18 +212,12 @@ func parseTree(fields map[string]string, pandas map[int][]float64) (t Tree, err 
 	return t, nil
 }
 
-func categoriesIn(bitset []int, values []float64) []int {
+func categoriesIn(bitset []int) []int {
 	found := []int{}
-	for code := range 32 * len(bitset) {
-		if bitset[code/32]>>(code%32)&1 == 0 {
-			continue
-		}
-		if values == nil {
-			found = append(found, code)
-		} else if code < len(values) {
-			found = append(found, int(values[code]))
+	for category := range 32 * len(bitset) {
+		if bitset[category/32]>>(category%32)&1 != 0 {
+			found = append(found, category)
 		}
 	}
-	slices.Sort(found)
 	return found
 }

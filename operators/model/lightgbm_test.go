@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tipstream/tipstream/event"
 )
 
 // In this model vendors 2 and 6 have a rate of 0.1. Others have 0.2 up to three
@@ -39,7 +41,11 @@ func TestImport(t *testing.T) {
 	assert.Equal(t, "the tip over the amount before tip", use)
 	m, err := importer.Model("")
 	require.NoError(t, err)
-	assert.Same(t, Builtin().Tipped, m.Tipped)
+	assert.Same(t, Builtin().Rates, m.Rates)
+	p := &event.Prediction{}
+	p.Trip.CabType, p.Trip.Vendor, p.Fare.Amount = "yellow", "VTS", event.Dollars(20)
+	m.Score(p)
+	assert.Equal(t, [3]string{"2.00", "null", "null"}, [3]string{p.PredictedTip.String(), p.ExpectedTip.String(), p.TipLow.String()})
 	for _, c := range [][3]float64{{9, 2, 0.1}, {9, 6, 0.1}, {3, 1, 0.2}, {math.NaN(), 1, 0.2}, {3.1, math.NaN(), 0.3}} {
 		var out [1]float64
 		m.Amount.Forest.predict(c[:2], out[:])
@@ -76,4 +82,22 @@ func TestTheUnitComesFromEveryTree(t *testing.T) {
 	require.ErrorContains(t, err, "not a rate")
 	_, err = new(Importer).Add(bytes.Replace(with("-2"), []byte("regression_l1"), []byte("cross_entropy"), 1))
 	require.ErrorContains(t, err, "seem to be rates")
+}
+
+func TestPandasCategoriesFindTheirColumns(t *testing.T) {
+	const names = "vendor_id rate_code passenger_count pickup_location_id"
+	for _, c := range []struct {
+		ranges, lists string
+		want          map[int][]int
+	}{
+		{"[0:1] -1:1:2:5 [1:6] [4:263]", "[[1, 2]]", map[int][]int{0: {1, 2}}},
+		{"[1:2] -1:1:2:5 [1:6] [0:3]", "[[4, 7, 9, 263]]", map[int][]int{3: {4, 7, 9, 263}}},
+		{"-1:1:0 -1:0:1:2 [1:6] -1:4:7:263", "[[1, 2], [1, 2, 99]]", map[int][]int{0: {1, 2}, 1: {1, 2, 99}}},
+		{"[0:1] -1:0:1:2 [0:2] [4:263]", "[[1, 2], [1, 2, 5]]", nil}, // Either of two columns may be the second.
+		{"[1:2] -1:1:2:5 [1:6] [4:263]", "[[0, 0.5]]", nil},
+	} {
+		got, err := pandasValues("\npandas_categorical:"+c.lists, map[string]string{"feature_names": names, "feature_infos": c.ranges})
+		assert.Equal(t, c.want, got, c.ranges)
+		assert.Equal(t, c.want == nil, err != nil, c.ranges)
+	}
 }

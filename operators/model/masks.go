@@ -60,7 +60,7 @@ func newMasks(trees []Tree, features int) *masks {
 			splits[t.Feature[node]] = append(splits[t.Feature[node]], maskSplit{t, node, i / 4, left << (i % 4 * maskLeaves)})
 			return left | visit(t.Right[node])
 		}
-		visit(min(0, len(t.Feature)-1))
+		visit(t.root())
 	}
 	for feature := range splits {
 		if len(splits[feature]) > 0 && !m.addFeature(feature, splits[feature]) {

@@ -63,17 +63,17 @@ func trained(t testing.TB, change func(*Options)) (*Model, *Evaluation) {
 		if p.Trip.DropoffLocationID.Value <= 3 {
 			p.Fare.Tip.Cents = 0
 		}
-		trainer.Add(p)
+		trainer.Add(ExampleOf(p))
 	}
-	m, evaluation, err := trainer.Train(t.Context())
+	training, err := trainer.Train(t.Context())
 	require.NoError(t, err)
-	return m, evaluation
+	return training.Model, training.Evaluation
 }
 
-func TestBothKindsLearnWhatIsThere(t *testing.T) {
-	for _, kind := range []Kind{Trees, Linear} {
+func TestEachKindLearnsWhatIsThere(t *testing.T) {
+	for _, kind := range []Kind{Counting, Trees, Linear} {
 		m, e := trained(t, func(o *Options) { o.Kind = kind })
-		assert.Equal(t, [2]int{1800, 1200}, [2]int{m.Card.Rides, e.Rides})
+		assert.Equal(t, [3]int{3000, 1800, 1200}, [3]int{m.Card.Rides, e.Fitted, e.Rides}, "it is tested, and then fitted to all")
 		assert.Greater(t, *e.AUC, 0.99, kind)
 		assert.Less(t, e.Model.MAE, e.Baseline.MAE/4, kind)
 		assert.ElementsMatch(t, []string{"dropoff_location_id", "vendor_id"}, []string{e.Drivers[0].Feature, e.Drivers[1].Feature}, kind)
@@ -111,14 +111,21 @@ func TestOutputsAgreeAndIgnoreTheTip(t *testing.T) {
 			require.True(t, chance >= 0 && chance <= 1 && tip.Cents >= 0 && p.TipIfCard.Cents >= 0 && p.TipIfCard.Dollars() < event.MaxNumber, "%+v", p)
 			require.Equal(t, chance >= 0.5, tip.Cents > 0)
 			require.EqualValues(t, event.TipClass(tip), p.PredictedClass.Value)
-			require.True(t, p.Fare.Payment != event.Cash || tip.Cents == 0)
+			require.True(t, !p.Fare.RecordsNoTip() || tip.Cents == 0)
+			if m.givesDistribution() {
+				require.True(t, p.TipLow.Cents <= p.TipIfCard.Cents && p.TipIfCard.Cents <= p.TipHigh.Cents, "%+v", p)
+				require.True(t, p.ExpectedTip.Cents >= 0 && max(p.ExpectedTip.Dollars(), p.TipHigh.Dollars()) < event.MaxNumber, "%+v", p)
+			}
+			_, err := json.Marshal(m.Explain(p))
+			require.NoError(t, err)
 		}
 	}
 }
 
 func TestMasksGiveWhatWalkingDoes(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	for _, p := range Builtin().predictors() {
+	boosted, _ := trained(t, func(o *Options) { o.Kind = Trees })
+	for _, p := range []*Predictor{boosted.Tipped, boosted.Amount} {
 		require.NotNil(t, p.Forest.masks)
 		for i := range 3000 {
 			var v Vector
@@ -145,19 +152,23 @@ func TestTheBuiltinModelNeedsOnlyAFare(t *testing.T) {
 }
 
 func TestTheBuiltinModelIsSmallAndAllocatesNothing(t *testing.T) {
-	assert.Less(t, len(builtin), 300_000)
+	assert.Less(t, len(builtin), 1_000_000)
 	p := randomRide(rand.New(rand.NewPCG(1, 1)), false)
-	assert.Zero(t, testing.AllocsPerRun(100, func() { Builtin().Score(p) }))
+	for _, p.Fare.Payment = range []string{event.Card, ""} {
+		assert.Zero(t, testing.AllocsPerRun(100, func() { Builtin().Score(p) }))
+	}
 }
 
 func TestTooLittleToLearnFrom(t *testing.T) {
 	for want, rides := range map[string]int{"a model needs at least 100": 150, "all of the 300 rides to train on have a tip": 500} {
-		trainer, err := NewTrainer(DefaultOptions())
+		options := DefaultOptions()
+		options.Kind = Trees
+		trainer, err := NewTrainer(options)
 		require.NoError(t, err)
 		for range rides {
-			trainer.Add(&event.Prediction{Ride: event.Ride{Fare: event.Fare{Payment: event.Card, Amount: event.Cents(900), Tip: event.Cents(100)}}})
+			trainer.Add(ExampleOf(&event.Prediction{Ride: event.Ride{Fare: event.Fare{Payment: event.Card, Amount: event.Cents(900), Tip: event.Cents(100)}}}))
 		}
-		_, _, err = trainer.Train(t.Context())
+		_, err = trainer.Train(t.Context())
 		assert.ErrorContains(t, err, want)
 	}
 	for want, feature := range map[string]string{"not known until the tip is": "total_amount", `no feature "mood"`: "mood"} {
@@ -175,18 +186,22 @@ func TestMoreRidesThanFitAreSampledEvenly(t *testing.T) {
 }
 
 func TestDamagedAndNewerFilesAreRefused(t *testing.T) {
-	cyclic := *Builtin()
-	tree := cyclic.Tipped.Forest.Trees[1]
-	tree.Left = make([]int, len(tree.Left))
-	cyclic.Tipped = &Predictor{Features: cyclic.Tipped.Features, Forest: &Forest{Trees: []Tree{tree}}}
-	looping, err := cyclic.Encode()
-	require.NoError(t, err)
+	damaged := func(damage func(*CountingForest)) []byte {
+		m, err := Load(builtin)
+		require.NoError(t, err)
+		damage(m.Rates)
+		file, err := m.Encode()
+		require.NoError(t, err)
+		return file
+	}
 	for want, file := range map[string][]byte{
-		"cut off":            builtin[:len(builtin)/2],
-		"not a tipstream":    []byte(`{"name":"x"}`),
-		"checksum is wrong":  bytes.Replace(builtin, []byte(`"flat_rate":0.`), []byte(`"flat_rate":1.`), 1),
-		"newer tipstream":    bytes.Replace(builtin, []byte(`"tipstream_model":1`), []byte(`"tipstream_model":2`), 1),
-		"do not form a tree": looping,
+		"cut off":               builtin[:len(builtin)/2],
+		"not a tipstream":       []byte(`{"name":"x"}`),
+		"checksum is wrong":     bytes.Replace(builtin, []byte(`"flat_rate":0.`), []byte(`"flat_rate":1.`), 1),
+		"newer tipstream":       bytes.Replace(builtin, []byte(`"tipstream_model":2`), []byte(`"tipstream_model":3`), 1),
+		"do not form a tree":    damaged(func(f *CountingForest) { clear(f.Trees[1].Left) }),
+		"do not fit its leaves": damaged(func(f *CountingForest) { f.Shares = f.Shares[1:] }),
+		"do not add up":         damaged(func(f *CountingForest) { f.Shares[7] = []byte{1} }),
 	} {
 		_, err := Load(file)
 		assert.ErrorContains(t, err, want)
@@ -248,13 +263,49 @@ func TestIris(t *testing.T) {
 	}
 }
 
-func BenchmarkScore(b *testing.B) {
-	random, rides := rand.New(rand.NewPCG(1, 1)), make([]*event.Prediction, 1024)
-	for i := range rides {
-		rides[i] = randomRide(random, false)
+func TestAModelOfAllPaymentsIsJudgedOnCardRides(t *testing.T) {
+	for _, kind := range []Kind{Counting, Trees, Linear} {
+		options := DefaultOptions()
+		options.Kind, options.AllPayments = kind, true
+		trainer, err := NewTrainer(options)
+		require.NoError(t, err)
+		random := rand.New(rand.NewPCG(1, 1))
+		for i := range 2000 {
+			p := randomRide(random, false)
+			p.Fare.Tip = event.Dollars(0.2 * p.BeforeTip().Dollars())
+			if i%5 < 3 {
+				p.Fare.Payment, p.Fare.Tip = event.Cash, event.Cents(0)
+			}
+			trainer.Add(ExampleOf(p))
+		}
+		training, err := trainer.Train(t.Context())
+		require.NoError(t, err)
+		e := training.Evaluation
+		assert.InDelta(t, 0.2, training.Model.FlatRate, 0.001, kind)
+		assert.InDelta(t, 0.4*float64(e.Rides), e.CardRides, 40, kind)
+		assert.Less(t, e.Baseline.MAE, 0.01, kind)
+		assert.Greater(t, *e.AUC, 0.99, kind)
 	}
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		Builtin().Score(rides[i%len(rides)])
+}
+
+// BenchmarkScore takes rides of today's kind, in all zones. One whose payment is not yet
+// known goes through both of the model's forests.
+func BenchmarkScore(b *testing.B) {
+	for _, payment := range []string{event.Card, event.Unknown} {
+		random, rides := rand.New(rand.NewPCG(1, 1)), make([]*event.Prediction, 1024)
+		for i := range rides {
+			p := randomRide(random, false)
+			p.Trip.CabType, p.Trip.DropoffLocationID = cabTypes[i%8/7], event.IntOf(1+random.Int64N(263))
+			p.From.Year, p.From.Month = event.IntOf(2025), event.IntOf(1)
+			p.Fare.Payment, p.Fare.CongestionSurcharge, p.Fare.ImprovementSurcharge = payment, event.Cents(250), event.Cents(100)
+			rides[i] = p
+		}
+		b.Run(payment, func(b *testing.B) {
+			m := Builtin()
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				m.Score(rides[i%len(rides)])
+			}
+		})
 	}
 }

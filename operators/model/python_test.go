@@ -27,6 +27,7 @@ func TestImportedModelsAgreeWithPython(t *testing.T) {
 	for i := range examples {
 		p := randomRide(random, false)
 		rate := 0.05*float64(p.Trip.DropoffLocationID.Value%5) + 0.002*float64(p.From.Hour.Value*p.Trip.Passengers.Value)
+		rate += map[string]float64{"CMT": 0.04}[p.Trip.Vendor] + 0.02*float64(p.Trip.PickupLocationID.Value/100)
 		// Only the rides that Python does not train on lack an hour.
 		for _, field := range []*event.Int{&p.Trip.Passengers, &p.Trip.DropoffLocationID, &p.From.Hour}[:2+2*i/len(examples)] {
 			if random.IntN(8) == 0 {
@@ -34,7 +35,7 @@ func TestImportedModelsAgreeWithPython(t *testing.T) {
 			}
 		}
 		p.Fare.Tip = event.Dollars(rate * p.Fare.BeforeTip().Dollars())
-		examples[i] = new(Options).Example(p)
+		examples[i] = ExampleOf(p)
 		require.NoError(t, writer.Write(examples[i].Export()))
 	}
 	require.NoError(t, writer.Close())
@@ -44,11 +45,11 @@ func TestImportedModelsAgreeWithPython(t *testing.T) {
 	output, err := python.CombinedOutput()
 	require.NoError(t, err, string(output))
 
-	for _, name := range []string{"small", "large", "zeros", "forest", "pandas", "classes"} {
+	for _, name := range []string{"small", "large", "zeros", "forest", "pandas", "mixed", "unnamed", "classes"} {
 		text, errText := os.ReadFile(filepath.Join(dir, name+".txt"))
 		printed, errPrinted := os.ReadFile(filepath.Join(dir, name+".out"))
 		want, errNumbers := numbers[float64](string(printed))
-		importer := Importer{Unit: map[string]Unit{"small": Rate, "forest": Rate, "large": Dollars, "zeros": Dollars}[name]}
+		importer := Importer{Unit: map[string]Unit{"small": Rate, "forest": Rate, "mixed": Rate, "unnamed": Rate, "large": Dollars, "zeros": Dollars}[name]}
 		_, errImport := importer.Add(text)
 		require.NoError(t, errors.Join(errText, errPrinted, errNumbers, errImport), name)
 		require.Contains(t, string(text), "cat_threshold", name)

@@ -33,8 +33,9 @@ type Span struct {
 	HeadersOnly bool
 	// Follow waits for more at the end of the stream, instead of stopping.
 	Follow bool
-	// idle, if set, is told of a mark up to which there is nothing more to read.
-	idle func(Mark)
+	// Idle, if set, is told every few quiet seconds of a mark up to which there is nothing
+	// more to read. Its error ends the reading.
+	Idle func(Mark) error
 }
 
 // Read yields a span's messages in order. An error ends the sequence.
@@ -102,8 +103,10 @@ func (n *NATS) read(ctx context.Context, span Span, yield func(Message, error) b
 			last, errLast := n.LastMark(ctx)
 			if done, err := exhausted(); done && err == nil && !span.Follow {
 				return nil
-			} else if done && err == nil && errLast == nil && span.idle != nil {
-				span.idle(last)
+			} else if done && err == nil && errLast == nil && span.Idle != nil {
+				if err := span.Idle(last); err != nil {
+					return err
+				}
 			}
 			continue
 		} else if err != nil {

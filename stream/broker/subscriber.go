@@ -154,11 +154,12 @@ func (s *Subscriber) deliver(ctx context.Context, span Span, handled *atomic.Poi
 		passed = max(passed, extent.First-1)
 	}
 	// A feed that is quiet must not seem to have fallen behind.
-	span.idle = func(mark Mark) {
+	span.Idle = func(mark Mark) error {
 		if extent, err := s.Describe(ctx); err == nil && extent.First <= passed+1 {
 			passed = mark.Sequence
 			handled.Store(&mark)
 		}
+		return nil
 	}
 	for message, err := range s.Read(ctx, span) {
 		if err != nil {

@@ -34,7 +34,10 @@ async function tryRide(event) {
   ride.pickup_datetime = pickup && `${pickup}:00`;
   try {
     const p = await (await request("v1/predict", { method: "POST", body: JSON.stringify(ride) })).json();
-    const why = p.payment_type === "CSH" ? `as cash tips are not recorded; ${dollars(p.tip_if_card)} by card` : `with a ${percent(p.tip_probability)} chance of a tip`;
+    const range = p.tip_low == null ? "" : `; most from ${dollars(p.tip_low)} to ${dollars(p.tip_high)}`;
+    const why = p.payment_type === "CSH"
+      ? `as cash tips are not recorded; ${dollars(p.tip_if_card)} by card`
+      : `with a ${percent(p.tip_probability)} chance of a tip${range}`;
     byId("answer").replaceChildren(html("b", {}, dollars(p.predicted_tip)), html("span", { class: "quiet" }, why));
   } catch (error) {
     byId("answer").replaceChildren(html("span", { class: "bad" }, error.status ? error.message : "The worker does not answer."));

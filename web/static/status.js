@@ -34,9 +34,12 @@ export function showCharts(samples) {
   show("chart-latency", timeChart([line("median", (s) => s.latency_p50_ms), line("99th percentile", (s) => s.latency_p99_ms)], "This worker has predicted nothing lately."));
 }
 
-export function showAccuracy({ accuracy, model }) {
+export function showAccuracy({ accuracy, recent_accuracy: recent, model }) {
   byId("synthetic").hidden = !accuracy.some((a) => a.synthetic > 0);
-  const servingFirst = accuracy.toSorted((a, b) => (b.model === model) - (a.model === model));
+  const serves = (a) => a.model === model || (a.model === "learned-*" && model.startsWith("learned-"));
+  const servingFirst = accuracy.toSorted((a, b) => serves(b) - serves(a));
+  const judged = accuracy.reduce((sum, a) => sum + a.rides, 0);
+  if (recent.rides > 0 && (judged > recent.rides || accuracy.length > 1)) servingFirst.unshift({ ...recent, model: "recent rides" });
   show("accuracy", accuracy.length === 0 ? empty("No card ride has settled with a tip yet.") : servingFirst.flatMap((a) => {
     const gain = 1 - a.mae / a.baseline_mae;
     const verdict = Number.isFinite(gain) ? `${percent(Math.abs(gain))} ${gain >= 0 ? "better" : "worse"} than a flat rate on` : "On";

@@ -14,11 +14,15 @@ WAYS = {
     "zeros": (features, rides.tip_amount, {"objective": "tweedie", "zero_as_missing": True}),
     "forest": (features, rides.tip_rate, {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.5}),
     "pandas": (categories, rides.tipped, {"objective": "binary", "sigmoid": 0.7, "num_leaves": 8}),
+    # A pandas category that is not named as one is split by its codes, as a quantity.
+    "mixed": (features.astype({"pickup_location_id": "category"}), rides.tip_rate, {"objective": "l2"}),
+    "unnamed": (categories, rides.tip_rate, {"objective": "l2"}),
     "classes": (features, rides.tip_class, {"objective": "multiclass", "num_class": 5}),
 }
+NAMED = {"pandas": "auto", "mixed": ["dropoff_location_id"], "unnamed": ["vendor_id"]}
 half = len(rides) // 2
 for name, (table, target, settings) in WAYS.items():
-    data = lightgbm.Dataset(table[:half], target[:half], categorical_feature="auto" if name == "pandas" else named)
+    data = lightgbm.Dataset(table[:half], target[:half], categorical_feature=NAMED.get(name, named))
     booster = lightgbm.train({"verbosity": -1, "min_data_per_group": 10, **settings}, data, 30)
     booster.save_model(f"{name}.txt")
     np.savetxt(f"{name}.out", booster.predict(table), fmt="%.12g")
