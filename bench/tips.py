@@ -160,7 +160,9 @@ def learning(bench: Bench) -> None:
             rides[rides.pickup_datetime.between(*period, inclusive="left")] for period in (series.past, series.stream)
         )
         bench.train(past)
-        fixed, learned = (bench.score(stream, "--learn", learn).query("payment_type == 'CRD'") for learn in ("off", "all"))
+        fixed, learned = (
+            bench.score(stream, "--learn", learn).query("payment_type == 'CRD'") for learn in ("off", "all")
+        )
         ours, theirs = error(learned, learned.tip_if_card), refitted_lightgbm(bench, past, stream)
         rows[series.name] = {
             "card rides": len(learned),

@@ -101,7 +101,8 @@ func (p *Pipeline) Snapshot() *Snapshot {
 
 // snapshotSize is an estimate, so that a large snapshot is not copied as it grows.
 func (j *join) snapshotSize() int {
-	size := 4096 + 17*j.settled.len() + 80*len(j.published.rides) + 6*RecentRides + j.open.len()*(32+len(j.open.newest().packed))
+	size := 4096 + 17*j.settled.len() + 80*len(j.published.rides) + 6*RecentRides
+	size += j.open.len() * (32 + len(j.open.newest().packed))
 	for _, waiting := range j.waiting {
 		size += waiting.len() * (48 + len(waiting.newest().packed))
 	}

@@ -73,7 +73,8 @@ func (f *fetcher) feed(pipeline *operators.Pipeline) bool {
 
 // run fetches until ctx ends, and signals each batch on fetched.
 func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
-	failure := trouble.Log{Logger: f.log.With("topic", f.Kafka.Topic(f.lane.Side), "partition", f.lane.Partition), Patience: patience}
+	log := f.log.With("topic", f.Kafka.Topic(f.lane.Side), "partition", f.lane.Partition)
+	failure := trouble.Log{Logger: log, Patience: patience}
 	// The first answer must not wait: no lane is read until every lane has one.
 	for wait := time.Duration(0); ctx.Err() == nil; {
 		batch, err := f.fetch(ctx, wait)

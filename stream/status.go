@@ -143,6 +143,7 @@ func (p *Pipeline) Counts(ctx context.Context) (*Status, error) {
 // shards adds up what each shard has stored.
 func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, error) {
 	status, all := &Status{Accuracy: operators.Accuracies{}}, operators.Progress{Replaying: map[operators.ReplayID]int{}}
+	var latest time.Time
 	for number := range p.store.Layout.Shards {
 		record, err := p.store.Shard(ctx, number)
 		var stored shardStatus
@@ -163,7 +164,10 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 			newest := record.Checkpoints[0]
 			shard.Checkpoint, shard.StateBytes = newest.Taken, newest.Join.Bytes+newest.Reports.Bytes
 		}
-		status.Shards, status.Model = append(status.Shards, shard), max(status.Model, stored.Model)
+		status.Shards = append(status.Shards, shard)
+		if stored.Model != "" && record.Renewed.After(latest) {
+			status.Model, latest = stored.Model, record.Renewed
+		}
 		status.Add(stored.Ledger)
 		status.Recent.Add(stored.Recent)
 		for _, accuracy := range stored.Accuracy {

@@ -132,7 +132,7 @@ func (m meter) accuracy(status *stream.Status) {
 	}
 	if learner := status.Learner; learner != nil {
 		m.gauge("learned_rides", "Card rides that the learner has learned from.", float64(learner.Rides))
-		m.gauge("learner_paused", "Whether a promoted model or a failure keeps the learner from learning.", oneIf(learner.Paused != ""))
+		m.gauge("learner_paused", "Whether a promoted model or a failure stops the learner.", oneIf(learner.Paused != ""))
 	}
 	for _, a := range status.Accuracy {
 		model := m.with("model", a.Model)

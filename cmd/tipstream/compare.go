@@ -63,7 +63,9 @@ func (a *app) printComparison(c *model.Comparison) error {
 	}
 	rows := [][]any{{"model", "mae", "flat_rate_mae", "expected_over_real", "in_range"}}
 	for _, s := range []model.Standing{c.A, c.B} {
-		rows = append(rows, []any{s.Name, rounded(s.MAE), rounded(s.BaselineMAE), a.orNone(s.ExpectedOverReal), a.orNone(s.InRange)})
+		rows = append(rows, []any{
+			s.Name, rounded(s.MAE), rounded(s.BaselineMAE), a.orNone(s.ExpectedOverReal), a.orNone(s.InRange),
+		})
 	}
 	if a.format == formatCSV {
 		rows[0] = append(rows[0], "rides", "difference", "difference_low", "difference_high")
@@ -74,8 +76,9 @@ func (a *app) printComparison(c *model.Comparison) error {
 	if err := printTable(a.stdout, rows...); err != nil {
 		return err
 	}
-	fmt.Fprintf(a.stdout, "\nOn %s card rides, the error of %s less that of %s is $%+.4f (95%% interval: $%+.4f to $%+.4f).\n",
-		humanize.Comma(int64(c.Rides)), c.A.Name, c.B.Name, c.Difference, c.Low, c.High)
+	fmt.Fprintf(a.stdout, "\nOn %s card rides, the error of %s minus the error of %s is %+.4f dollars.\n",
+		humanize.Comma(int64(c.Rides)), c.A.Name, c.B.Name, c.Difference)
+	fmt.Fprintf(a.stdout, "Its 95%% interval is from %+.4f to %+.4f. ", c.Low, c.High)
 	if c.Better == "" {
 		fmt.Fprintln(a.stdout, "Neither is clearly better.")
 	} else {
@@ -83,7 +86,7 @@ func (a *app) printComparison(c *model.Comparison) error {
 	}
 	for _, s := range []model.Standing{c.A, c.B} {
 		if s.Seen > 0 {
-			fmt.Fprintf(a.stdout, "%s of these rides are from the time that %s was trained on. Any that it saw flatter it.\n",
+			fmt.Fprintf(a.stdout, "%s of these rides are from months that %s was trained on, so it may look better than it is.\n",
 				humanize.Comma(int64(s.Seen)), s.Name)
 		}
 	}

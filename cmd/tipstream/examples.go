@@ -25,7 +25,8 @@ type exampleFlags struct {
 
 func (f *exampleFlags) add(flags *pflag.FlagSet) {
 	f.fileFlags.add(flags)
-	flags.Var(pickupTime{&f.selection.Since}, "since", "take only pickups from this `TIME` on, such as 2024, 2024-03 or 2024-03-15")
+	flags.Var(pickupTime{&f.selection.Since}, "since",
+		"take only pickups from this `TIME` on, such as 2024, 2024-03 or 2024-03-15")
 	flags.Var(pickupTime{&f.selection.Until}, "until", "take only pickups before this `TIME`")
 	choiceVar(flags, &f.selection.CabType, "cab-type", "take only the rides of these cabs", "yellow", "green")
 }
@@ -60,7 +61,8 @@ type examples struct {
 
 func (a *app) openExamples(ctx context.Context, flags exampleFlags, arguments []string, out string) (*examples, error) {
 	e := &examples{app: a, selection: flags.selection, close: func() {}}
-	if since, until := e.selection.Since, e.selection.Until; !since.Null() && !until.Null() && since.Seconds() >= until.Seconds() {
+	since, until := e.selection.Since, e.selection.Until
+	if !since.Null() && !until.Null() && since.Seconds() >= until.Seconds() {
 		return nil, usagef("--until is the first time that is left out, so it must be later than --since")
 	}
 	if len(arguments) == 0 {

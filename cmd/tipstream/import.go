@@ -47,7 +47,8 @@ in for either of the first two. Train them on what "tipstream model features" wr
 		},
 	}
 	flags.add(cmd.Flags())
-	choiceVar(cmd.Flags(), &importer.Unit, "predicts", "what the regression was trained on (default: told by the size of its output)", model.Rate, model.Dollars)
+	choiceVar(cmd.Flags(), &importer.Unit, "predicts",
+		"what the regression was trained on (default: told by the size of its output)", model.Rate, model.Dollars)
 	return cmd
 }
 

@@ -102,20 +102,24 @@ func (a *app) findModel(ctx context.Context, name string) (m *model.Model, err e
 		}
 		return err
 	})
-	if err != nil && name != "" && !errors.Is(err, registry.ErrNoModel) {
-		return nil, fmt.Errorf("%s is not a file, and could not be read from a registry: %w", name, err)
+	if err != nil && name != "" {
+		return nil, fmt.Errorf("there is no file %s, and the registry does not give it: %w", name, err)
 	}
 	return m, err
 }
 
 func (a *app) promoteTo(ctx context.Context, models *registry.Registry, name string) error {
-	if err := models.Promote(ctx, name); err != nil {
+	err := models.Promote(ctx, name)
+	if _, noFile := os.Stat(name); errors.Is(err, registry.ErrNoModel) && noFile == nil {
+		return fmt.Errorf("%s is a file: put it in the registry with \"tipstream model import %[1]s --promote\"", name)
+	} else if err != nil {
 		return err
 	}
 	if name == model.BuiltinName {
 		a.notef("%s now serves, until the learner has something better; running workers switch within seconds", name)
 	} else {
 		a.notef("%s now serves; running workers switch within seconds", name)
+		a.notef("learning stops until \"tipstream model promote builtin\"")
 	}
 	return nil
 }
@@ -186,7 +190,8 @@ func (a *app) listModels(ctx context.Context, models *registry.Registry, _ strin
 			if row[0], row[2] = m.Name, string(m.Card.Kind); m.Card.Rides > 0 {
 				row[3] = m.Card.Rides
 			}
-			if test := m.Card.Test; test != nil {
+			// A test of format 1 on all payments was against a flat rate of about 0.
+			if test := m.Card.Test; test != nil && (test.CardRides > 0 || !m.Card.AllPayments) {
 				row[4], row[5] = math.Round(test.Model.MAE*1e3)/1e3, math.Round(test.Baseline.MAE*1e3)/1e3
 			}
 		}
@@ -207,13 +212,30 @@ func (a *app) showModel(m *model.Model) error {
 			Features []string `json:"features"`
 		}{m.Name, m.Card, m.FlatRate, m.FeatureNames()})
 	}
-	rows := [][]any{{"name", m.Name}, {"kind", m.Card.Kind}, {"features", strings.Join(m.FeatureNames(), " ")}, {"flat rate", fmt.Sprintf("%.1f%%", 100*m.FlatRate)}}
-	if card := m.Card; card.Rides > 0 {
-		rides := map[bool]string{false: "card rides", true: "rides of all payments"}[card.AllPayments] + map[bool]string{true: " (synthetic)"}[card.Synthetic]
-		rows = append(rows, []any{"trained on", fmt.Sprintf("%s %s, from %s to %s", humanize.Comma(int64(card.Rides)), rides, card.FirstPickup, card.LastPickup)})
+	rows := [][]any{
+		{"name", m.Name}, {"kind", m.Card.Kind}, {"features", strings.Join(m.FeatureNames(), " ")},
+		{"flat rate", fmt.Sprintf("%.1f%%", 100*m.FlatRate)},
+	}
+	if m.Card.Rides > 0 {
+		rows = append(rows, []any{"trained on", trainedOn(m.Card)})
 	}
 	if test := m.Card.Test; test != nil {
 		rows = append(append(rows, []any{"tested on", int64(test.Rides)}, nil), a.scoreRows(test)...)
 	}
 	return printTable(a.stdout, rows...)
+}
+
+func trainedOn(card model.Card) string {
+	rides := "card rides"
+	if card.AllPayments {
+		rides = "rides of all payments"
+	}
+	if card.Synthetic {
+		rides = "synthetic " + rides
+	}
+	text := fmt.Sprintf("%s %s, from %s to %s", humanize.Comma(int64(card.Rides)), rides, card.FirstPickup, card.LastPickup)
+	if card.Kind == model.Learned {
+		text += ", on top of the model that the learner started from"
+	}
+	return text
 }

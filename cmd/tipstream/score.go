@@ -47,7 +47,8 @@ With --learn all, the model learns each tip once its ride has been dropped off.
 	}
 	flags.add(cmd.Flags())
 	cmd.Flags().StringVar(&flags.out, "out", "", "write to `FILE`: .jsonl, .csv or .parquet")
-	cmd.Flags().StringVar(&flags.model, "model", "", "use the model in `FILE`, or start learning from it (default: the built-in one)")
+	cmd.Flags().StringVar(&flags.model, "model", "",
+		"use the model in `FILE`, or start learning from it (default: the built-in one)")
 	learnFlag(cmd.Flags(), &flags.teaching)
 	return cmd
 }
@@ -63,7 +64,11 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 		return err
 	}
 	defer inputs.Close()
-	job := scoring{app: a, inputs: inputs, model: cmp.Or(chosen, model.Builtin()), policy: model.Policy{Teaching: flags.teaching}}
+	job := scoring{app: a, inputs: inputs, model: cmp.Or(chosen, model.Builtin())}
+	job.policy.Teaching = flags.teaching
+	if a.flags.Changed("learn") && flags.teaching == model.TeachLive {
+		a.notef("files are not live rides, so nothing is learned: use --learn all")
+	}
 	toLake := a.flags.Changed("lake") && a.lakePath() != ""
 	var out *outTable[event.Prediction]
 	if path != "" || !toLake {

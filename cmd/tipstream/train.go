@@ -97,7 +97,9 @@ func (a *app) train(ctx context.Context, flags trainFlags, arguments []string) e
 	})
 }
 
-func (a *app) keepWithEvaluation(ctx context.Context, flags trainFlags, k *keeper, t *model.Training, inputs []string) error {
+func (a *app) keepWithEvaluation(
+	ctx context.Context, flags trainFlags, k *keeper, t *model.Training, inputs []string,
+) error {
 	stem := cmp.Or(strings.TrimSuffix(flags.out, filepath.Ext(flags.out)), t.Model.Name)
 	path := cmp.Or(flags.page, stem+".html")
 	page, err := createOut(path, append(inputs, flags.out)...)

@@ -44,7 +44,7 @@ func (r *record) add(e *Example) (miss float64) {
 	if g.low.Cents <= e.Tip.Cents && e.Tip.Cents <= g.high.Cents {
 		r.inRange++
 	}
-	if r.model.Card.mayHaveSeen(e) {
+	if r.model.mayHaveSeen(e) {
 		r.seen++
 	}
 	return miss
@@ -104,7 +104,8 @@ type Comparison struct {
 func (c *Comparer) Result() (*Comparison, error) {
 	const fewest = 30 // for the interval to mean anything
 	if c.difference.count < fewest {
-		return nil, fmt.Errorf("%d card rides have a recorded tip, and a comparison needs at least %d", c.difference.count, fewest)
+		return nil, fmt.Errorf("%d card rides have a recorded tip, and a comparison needs at least %d",
+			c.difference.count, fewest)
 	}
 	mean, margin := c.difference.mean(), 1.96*c.difference.standardError()
 	result := &Comparison{

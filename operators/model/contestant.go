@@ -50,6 +50,18 @@ func (c *contestant) learn(e *Example, ride *observation) {
 	c.miss = float64(ride.weight) * math.Abs(rate-float64(ride.rate))
 }
 
+// practise counts a ride that is not part of the contest.
+func (c *contestant) practise(ride *observation) {
+	if c.fixed != nil {
+		return
+	}
+	var room [mostTrees]int32
+	c.recorded.counts.count(ride, c.recorded.forest.router.route(&ride.point, &room))
+	if ride.card {
+		c.rates.counts.count(ride, c.rates.forest.router.route(&ride.point, &room))
+	}
+}
+
 func (c *contestant) endRound() {
 	c.lead.merge(c.round)
 	if c.lead.sum < 0 {

@@ -36,7 +36,9 @@ func drivers(m *Model, test []*Example, random *rand.Rand) (all []Driver) {
 		if len(effect) < 2 {
 			continue
 		}
-		worseMAE, worseAUC := measure(m.tryAll(sample, func(i int, v *Vector) { v[place] = sample[(i+1)%len(sample)].Vector[place] }))
+		worseMAE, worseAUC := measure(m.tryAll(sample, func(i int, v *Vector) {
+			v[place] = sample[(i+1)%len(sample)].Vector[place]
+		}))
 		few, amounts := sample[:min(len(sample), varied)], 0.0
 		for _, e := range few {
 			amounts += e.Vector[amountBeforeTip]
@@ -46,7 +48,8 @@ func drivers(m *Model, test []*Example, random *rand.Rand) (all []Driver) {
 		}
 		all = append(all, Driver{Features[place].Name, worseMAE - mae, auc - worseAUC, effect})
 	}
-	slices.SortStableFunc(all, func(a, b Driver) int { return cmp.Compare(b.MAE/max(mae, 0.01)+b.AUC, a.MAE/max(mae, 0.01)+a.AUC) })
+	importance := func(d Driver) float64 { return d.MAE/max(mae, 0.01) + d.AUC }
+	slices.SortStableFunc(all, func(a, b Driver) int { return cmp.Compare(importance(b), importance(a)) })
 	return all
 }
 
@@ -61,7 +64,9 @@ func typicalValues(examples []*Example, place int) (points []Point) {
 		}
 	}
 	if f := &Features[place]; f.Categorical {
-		common := slices.SortedFunc(maps.Keys(counts), func(a, b float64) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+		common := slices.SortedFunc(maps.Keys(counts), func(a, b float64) int {
+			return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b))
+		})
 		for _, value := range common[:min(len(common), 8)] {
 			points = append(points, Point{X: value, Label: f.Label(value)})
 		}

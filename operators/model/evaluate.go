@@ -186,7 +186,8 @@ func (e *Evaluation) addNotes(m *Model, test []*Example, o outcomes) {
 	}
 	alone, _ := roc(byCard, o.tipped)
 	if within, _ := roc(card.probabilities, card.tipped); len(card.tipped) < len(test) && alone != nil && within != nil {
-		e.note("Cash tips are not recorded, so this mostly tells cards from cash. \"Paid by card\" alone has an AUC of %.3f; among card rides the model has %.3f.", *alone, *within)
+		e.note("Cash tips are not recorded, so this mostly tells cards from cash. "+
+			"\"Paid by card\" alone has an AUC of %.3f; among card rides the model has %.3f.", *alone, *within)
 	}
 	if e.CardRides < e.Rides {
 		e.note("The errors in dollars are those of the %d card rides.", e.CardRides)
@@ -195,7 +196,8 @@ func (e *Evaluation) addNotes(m *Model, test []*Example, o outcomes) {
 		e.note("The rides of the test all have a tip, or all have none, so there is no AUC.")
 	}
 	if e.Model.MAE > 1.01*e.Baseline.MAE {
-		e.note("The model's amounts are worse than a flat rate's: off by $%.2f on average, against $%.2f.", e.Model.MAE, e.Baseline.MAE)
+		e.note("The model's amounts are worse than a flat rate's: off by $%.2f on average, against $%.2f.",
+			e.Model.MAE, e.Baseline.MAE)
 	} else if e.Model.MAE > 0.99*e.Baseline.MAE {
 		e.note("The model's amounts are within 1%% of the error of a flat rate.")
 	}

@@ -29,6 +29,15 @@ func ExampleOf(ride *event.Prediction) *Example {
 // ByCard reports whether the ride is known to have been paid by card.
 func (e *Example) ByCard() bool { return e.Vector[paymentType] == cardCode }
 
+// month names the ride's cab type and month, as in "green 2020-04".
+func (e *Example) month() string {
+	kind := cabTypes[0]
+	if e.Vector[cabType] == greenCode {
+		kind = "green"
+	}
+	return kind + e.Pickup.Clock().Format(" 2006-01")
+}
+
 func (e *Example) rate() float64 { return e.Tip.Dollars() / e.Vector[amountBeforeTip] }
 
 // cardRides returns the examples that say what card riders tip. Where no ride names its
@@ -66,4 +75,15 @@ func (e *Example) observation() *observation {
 		weight: float32(min(bill, longRide) / usualBill),
 		card:   e.ByCard(),
 	}
+}
+
+// without returns a copy of the ride that lacks some features.
+func (o *observation) without(hidden [gaps]bool) *observation {
+	sparse := *o
+	for place := range Features {
+		if hidden[Features[place].gap] {
+			sparse.point[place] = float32(math.NaN())
+		}
+	}
+	return &sparse
 }

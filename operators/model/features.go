@@ -85,7 +85,10 @@ var Features = [...]Feature{
 	{Name: "pickup_weekday", of: func(r *ride) float64 { return whole(r.From.Weekday) }},
 	{Name: "vendor_id", Categorical: true, Labels: vendors, gap: noVendor, of: func(r *ride) float64 { return code(vendors, r.Trip.Vendor) }},
 	{Name: "rate_code", Categorical: true, gap: noRate, of: func(r *ride) float64 { return category(r.Trip.RateCode) }},
-	{Name: "cab_type", Categorical: true, Labels: cabTypes, era: true, of: func(r *ride) float64 { return code(cabTypes, r.Trip.CabType) }},
+	{
+		Name: "cab_type", Categorical: true, Labels: cabTypes, era: true,
+		of: func(r *ride) float64 { return code(cabTypes, r.Trip.CabType) },
+	},
 	{Name: "pickup_location_id", Categorical: true, gap: noZones, of: func(r *ride) float64 { return category(r.Trip.PickupLocationID) }},
 	{Name: "dropoff_location_id", Categorical: true, gap: noZones, of: func(r *ride) float64 { return category(r.Trip.DropoffLocationID) }},
 	{Name: "pickup_longitude", gap: noCoordinates, of: func(r *ride) float64 { return degrees(r.Trip.PickupLongitude) }},

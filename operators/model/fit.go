@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -18,13 +19,17 @@ import (
 func (t *Trainer) fit(ctx context.Context, examples, anyPayment []*Example) (*Model, error) {
 	byCard := cardRides(examples)
 	if len(byCard) < fewestRides/2 {
-		return nil, fmt.Errorf("%d of the rides to train on were paid by card: a model needs at least %d", len(byCard), fewestRides/2)
+		return nil, fmt.Errorf("%d of the rides to train on were paid by card: a model needs at least %d",
+			len(byCard), fewestRides/2)
 	}
 	m := &Model{Card: Card{Kind: t.Kind, Rides: len(examples), AllPayments: t.AllPayments}, FlatRate: medianRate(byCard)}
+	months := map[string]bool{}
 	for _, e := range examples {
+		months[e.month()] = true
 		m.Card.Synthetic = m.Card.Synthetic || e.Synthetic
 		m.Card.include(e.Pickup)
 	}
+	m.Months = slices.Sorted(maps.Keys(months))
 	if t.Kind == Counting {
 		if err := t.fitForests(ctx, m, byCard, anyPayment); err != nil {
 			return nil, err

@@ -41,12 +41,13 @@ type Learner struct {
 	serving     *Model
 	card        Card // of the next version
 	window      []*observation
+	random      *rand.Rand
 	wildAllowed float64 // see observe
 }
 
 // NewLearner returns a learner that serves start until it has something better.
 func NewLearner(start *Model) *Learner {
-	l := &Learner{start: start, serving: start, card: Card{Kind: Learned}}
+	l := &Learner{start: start, serving: start, card: Card{Kind: Learned}, random: rand.New(rand.NewPCG(1, 4))}
 	l.champion = &contestant{fixed: start}
 	l.contestants = []*contestant{l.champion}
 	if start.givesDistribution() {
@@ -99,6 +100,14 @@ func (l *Learner) Learn(e *Example) error {
 	ride := l.observe(e)
 	for _, c := range l.contestants {
 		c.learn(e, ride)
+	}
+	// Leaves for missing fields must keep up too, or a sparse request would get old answers.
+	const sparseShare, gapShare = 0.04, 0.7
+	if l.random.Float64() < sparseShare {
+		sparse := ride.without(drawGaps(l.random, gapShare))
+		for _, c := range l.contestants {
+			c.practise(sparse)
+		}
 	}
 	if !ride.card {
 		return nil
@@ -180,7 +189,8 @@ func (l *Learner) plant(round int) error {
 // version returns the champion as it is now. It keeps the flat rate of the first model, so
 // that all versions are held to one baseline.
 func (l *Learner) version(round int) *Model {
-	m := &Model{Card: l.card, FlatRate: l.start.FlatRate, Rates: l.champion.rates.forest, Recorded: l.champion.recorded.forest}
+	m := &Model{Card: l.card, FlatRate: l.start.FlatRate}
+	m.Rates, m.Recorded = l.champion.rates.forest, l.champion.recorded.forest
 	digest := xxhash.New()
 	_, _ = fmt.Fprint(digest, m.Card, m.FlatRate) // A digest cannot fail.
 	m.Rates.digest(digest)

@@ -75,6 +75,16 @@ func TestTheLearnerFollowsAChangeOfHabit(t *testing.T) {
 	assert.InDelta(t, start.FlatRate, l.Model().FlatRate, 0)
 }
 
+func TestRidesWithFewFieldsGainFromLearningToo(t *testing.T) {
+	c := newCity(t)
+	l := NewLearner(c.train(byVendor))
+	c.teach(l, 12*roundRides, func(p *event.Prediction) float64 { return 2 * byVendor(p) })
+	sparse := &event.Prediction{}
+	sparse.Trip.CabType, sparse.Fare.Amount = "yellow", event.Dollars(20)
+	l.Model().Score(sparse)
+	assert.InDelta(t, 8, sparse.ExpectedTip.Dollars(), 2)
+}
+
 func TestNewTreesFindWhatTheOldOnesCannot(t *testing.T) {
 	c := newCity(t)
 	linear, _ := trained(t, func(o *Options) { o.Kind = Linear })

@@ -14,6 +14,8 @@ type Model struct {
 	Card Card   `json:"card"`
 	// FlatRate is the baseline: the median rate of tip of card rides.
 	FlatRate float64 `json:"flat_rate"`
+	// Months lists in order the cab types and months that it was trained on, if that is known.
+	Months []string `json:"months,omitempty"`
 	// PlainSum is set if the model was trained on bills that were the plain sum of their
 	// charges, as in format 1. It is given the same to score.
 	PlainSum bool `json:"plain_sum,omitempty"`
@@ -56,9 +58,13 @@ func (c *Card) include(pickup event.Time) {
 }
 
 // mayHaveSeen reports whether a ride is from the time that the model was trained on.
-func (c *Card) mayHaveSeen(e *Example) bool {
+func (m *Model) mayHaveSeen(e *Example) bool {
 	pickup := e.Pickup.Clock().Format(time.DateTime)
-	return c.FirstPickup <= pickup && pickup <= c.LastPickup
+	if pickup < m.Card.FirstPickup || pickup > m.Card.LastPickup {
+		return false
+	}
+	_, listed := slices.BinarySearch(m.Months, e.month())
+	return listed || m.Months == nil
 }
 
 // Kind is a family of models.

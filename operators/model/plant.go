@@ -1,7 +1,6 @@
 package model
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 )
@@ -119,15 +118,8 @@ func takeUndatedForNewest(t *Tree, places []int) {
 func withGaps(rides []*observation, random *rand.Rand) []*observation {
 	rides = slices.Clone(rides)
 	for i, ride := range rides {
-		hidden := drawGaps(random, plantedGapShare)
-		if hidden == [gaps]bool{} {
-			continue
-		}
-		rides[i] = new(*ride)
-		for place := range Features {
-			if hidden[Features[place].gap] {
-				rides[i].point[place] = float32(math.NaN())
-			}
+		if hidden := drawGaps(random, plantedGapShare); hidden != [gaps]bool{} {
+			rides[i] = ride.without(hidden)
 		}
 	}
 	return rides

@@ -71,8 +71,8 @@ func (t *Training) CheckPromotion(ctx context.Context, serving *Model) error {
 	}
 	const enough, heldOutShare = 1000, 0.4
 	all := t.trainer.examples.kept
-	unseen := slices.DeleteFunc(cardRides(all), serving.Card.mayHaveSeen)
-	if len(unseen) < enough || !slices.ContainsFunc(test, serving.Card.mayHaveSeen) {
+	unseen := slices.DeleteFunc(cardRides(all), serving.mayHaveSeen)
+	if len(unseen) < enough || !slices.ContainsFunc(test, serving.mayHaveSeen) {
 		return beatsServing(t.tested, serving, test)
 	}
 

@@ -76,6 +76,14 @@ func TestPromotionIsRefusedToALoser(t *testing.T) {
 	assert.NoError(t, train("vendor_id", append(days, further, further)...).CheckPromotion(t.Context(), serving))
 }
 
+func TestAModelKnowsTheMonthsThatItWasTrainedOn(t *testing.T) {
+	for month, want := range map[[2]int]bool{{2020, 12}: true, {2021, 3}: false, {2030, 1}: false} {
+		e := &Example{Pickup: event.Wall(time.Date(month[0], time.Month(month[1]), 9, 0, 0, 0, 0, time.UTC))}
+		e.Vector[cabType] = greenCode
+		assert.Equal(t, want, Builtin().mayHaveSeen(e), month)
+	}
+}
+
 func TestSelection(t *testing.T) {
 	var rides []event.Prediction
 	for day := 1; day <= 4; day++ {

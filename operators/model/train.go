@@ -90,7 +90,8 @@ func NewTrainer(options Options) (*Trainer, error) {
 		}
 	}
 	if !(options.TestShare >= 0 && options.TestShare <= 0.9) || !(options.Ridge >= 0) || options.MostRides < 1 {
-		return nil, errors.New("the test's share must be from 0 to 0.9, the regularisation at least 0, and the most rides at least 1")
+		return nil, errors.New("the test's share must be from 0 to 0.9, " +
+			"the regularisation at least 0, and the most rides at least 1")
 	}
 	return &Trainer{Options: options, places: places, random: rand.New(rand.NewPCG(options.Seed, 1))}, nil
 }

@@ -3,6 +3,7 @@ package registry_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
@@ -45,8 +46,11 @@ func TestOnlySoManyVersionsAreKept(t *testing.T) {
 	}
 	entries, err := r.List(t.Context())
 	require.NoError(t, err)
-	require.Len(t, entries, registry.KeptVersions+1)
-	assert.Equal(t, [2]string{"learned-by-hand", version(5).Name}, [2]string{entries[0].Name, entries[1].Name})
+	if entries[0].Added.UTC().Day() != time.Now().UTC().Day() {
+		t.Skip("midnight has passed, which keeps one more version")
+	}
+	require.Len(t, entries, registry.KeptVersions+2)
+	assert.Equal(t, [3]string{"learned-by-hand", version(1).Name, version(5).Name}, [3]string{entries[0].Name, entries[1].Name, entries[2].Name})
 	store, err := js.Stream(t.Context(), "OBJ_TAXI_MODELS")
 	require.NoError(t, err)
 	assert.EqualValues(t, 2*len(entries), store.CachedInfo().State.NumSubjects, "nothing is left of the others")

@@ -20,8 +20,12 @@ import (
 // compare-and-set. So the learner can never replace a model that a user has promoted.
 const servingKey = "serving"
 
-// KeptVersions is how many of the learner's versions the registry keeps.
-const KeptVersions = 20
+// The registry keeps the learner's latest versions, and the first of each of its last few days.
+// Those are the way back from bad tips that went unnoticed for a while.
+const (
+	KeptVersions = 13
+	KeptDays     = 7
+)
 
 // ErrOverruled means that the choice of model has changed since the learner read it.
 var ErrOverruled = errors.New("another model has been promoted")
@@ -129,16 +133,12 @@ func (r *Registry) Prune(ctx context.Context) error {
 		return err
 	}
 
-	leftovers, versions := info.State.Subjects, 0
-	for _, object := range slices.Backward(objects) {
+	leftovers, spent := info.State.Subjects, spentVersions(objects)
+	for _, object := range objects {
 		description := "$O." + r.bucket + ".M." + base64.URLEncoding.EncodeToString([]byte(object.Name))
-		own := []string{description, "$O." + r.bucket + ".C." + object.NUID}
-		if model.IsLearned(object.Name) {
-			versions++
-		}
-		for _, subject := range own {
+		for _, subject := range []string{description, "$O." + r.bucket + ".C." + object.NUID} {
 			delete(leftovers, subject)
-			if !model.IsLearned(object.Name) || versions <= KeptVersions || object.Name == serving.Model {
+			if !spent[object.Name] || object.Name == serving.Model {
 				continue
 			}
 			if err := store.Purge(ctx, jetstream.WithPurgeSubject(subject)); err != nil {
@@ -152,6 +152,23 @@ func (r *Registry) Prune(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// spentVersions names the learner's versions that are not kept, of some objects in order of time.
+func spentVersions(objects []*jetstream.ObjectInfo) map[string]bool {
+	versions := slices.DeleteFunc(slices.Clone(objects), func(o *jetstream.ObjectInfo) bool {
+		return !model.IsLearned(o.Name)
+	})
+	day := func(i int) string { return versions[i].ModTime.UTC().Format(time.DateOnly) }
+	spent, days := map[string]bool{}, 0
+	for i := range slices.Backward(versions) {
+		firstOfDay := i == 0 || day(i-1) != day(i)
+		if firstOfDay {
+			days++
+		}
+		spent[versions[i].Name] = i < len(versions)-KeptVersions && (!firstOfDay || days > KeptDays)
+	}
+	return spent
 }
 
 // purgeIfStale spares a subject that may belong to a write which is under way.
