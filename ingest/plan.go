@@ -10,7 +10,6 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -59,7 +58,7 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 		default: // It is new, or its halves came alone and have given up on their partners.
 			fresh.Files = append(fresh.Files, broker.ReplayFile{Name: f.Name, Digests: digests, NoMedallion: f.NoMedallion})
 			fresh.Trips, fresh.Fares, fresh.Rejected = fresh.Trips+f.Halves[event.Trips], fresh.Fares+f.Halves[event.Fares], fresh.Rejected+f.Bad
-			fresh.ID += operators.ReplayID(xxhash.Sum64(fmt.Append(nil, digests)))
+			fresh.ID += event.ReplayID(xxhash.Sum64(fmt.Append(nil, digests)))
 		}
 		for _, digest := range digests {
 			seen[digest] = cmp.Or(seen[digest], f.Name)

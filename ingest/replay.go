@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -82,7 +81,7 @@ func (r *Replayer) begin(ctx context.Context, replay *broker.Replay) (arrived ma
 	}
 	arrived = map[int64]bool{}
 	for _, end := range ends {
-		at := operators.Position{Lane: end.Lane, Offset: max(operators.OffsetOf(replay.Offsets, end.Lane), operators.OffsetOf(starts, end.Lane))}
+		at := event.Position{Lane: end.Lane, Offset: max(event.OffsetOf(replay.Offsets, end.Lane), event.OffsetOf(starts, end.Lane))}
 		for at.Offset < end.Offset {
 			found, err := r.Publisher.Fetch(ctx, at, 1<<20, 0)
 			if err != nil {

@@ -31,7 +31,7 @@ func (j *join) expire(reached [2]Millis) *Output {
 
 // EndReplay says that a replay of both sides is complete, and that all of it
 // lies before the given offsets.
-func (p *Pipeline) EndReplay(id ReplayID, ends []Position) { p.join.ended[id] = ends }
+func (p *Pipeline) EndReplay(id event.ReplayID, ends []event.Position) { p.join.ended[id] = ends }
 
 // abandon gives up one half of a finished replay.
 func (j *join) abandon() *Output {
@@ -52,7 +52,7 @@ func (j *join) findAbandoned() {
 	for _, side := range event.Sides {
 		// Where there is room, a half stays until its own side has ended too, so
 		// that a repeat of it is seen to be one.
-		over := func(replay ReplayID) bool {
+		over := func(replay event.ReplayID) bool {
 			return j.passed(replay, side.Other()) && (j.full(side) || j.passed(replay, side))
 		}
 		for replay := range j.replaying[side] {
@@ -69,9 +69,9 @@ func (j *join) findAbandoned() {
 }
 
 // passed reports whether one topic has been read past the end of a replay.
-func (j *join) passed(replay ReplayID, side event.Side) bool {
+func (j *join) passed(replay event.ReplayID, side event.Side) bool {
 	ends, ok := j.ended[replay]
-	return ok && !slices.ContainsFunc(ends, func(end Position) bool {
+	return ok && !slices.ContainsFunc(ends, func(end event.Position) bool {
 		l := j.lane(end.Lane)
 		return end.Side == side && l != nil && l.offset < end.Offset
 	})
@@ -122,7 +122,7 @@ func (j *join) giveUp(side event.Side, id event.ID, detail string) *Output {
 	case j.Shards > 1:
 		detail += "; if it was sent, it is misplaced in another shard's partition"
 	}
-	out := j.reject(h.at, unmatched, detail, &Record{Replay: h.replay, packed: h.packed})
+	out := j.reject(h.at, event.RecordUnmatched, detail, &Record{Replay: h.replay, packed: h.packed})
 	out.Merged, out.Tip = h.merged, h.tip
 	return out
 }

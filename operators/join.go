@@ -33,10 +33,10 @@ type join struct {
 	published   published
 	noMedallion func(vendor string) // is told of each record that lacks one
 
-	replaying [2]map[ReplayID]int     // waiting halves, by side and replay
-	ended     map[ReplayID][]Position // where each finished replay ends
-	abandoned []waiter                // see abandon
-	earliest  byPickup                // see evict
+	replaying [2]map[event.ReplayID]int           // waiting halves, by side and replay
+	ended     map[event.ReplayID][]event.Position // where each finished replay ends
+	abandoned []waiter                            // see abandon
+	earliest  byPickup                            // see evict
 
 	out       Output           // of the current step
 	unsettled event.Prediction // out.Ride as it was, if it has just settled
@@ -46,11 +46,11 @@ type join struct {
 // half is a trip or a fare that waits for its partner.
 type half struct {
 	packed    string
-	at        Position
-	tip       Position // of a later fare whose tip was merged in, if merged
+	at        event.Position
+	tip       event.Position // of a later fare whose tip was merged in, if merged
 	arrived   Millis
 	pickup    event.Time
-	replay    ReplayID
+	replay    event.ReplayID
 	tipped    bool
 	merged    bool
 	misplaced bool
@@ -69,8 +69,8 @@ func newJoin(config Config) *join {
 		open:      newQueue[openRide](),
 		settled:   newQueue[bool](),
 		published: newPublished(),
-		replaying: [2]map[ReplayID]int{{}, {}},
-		ended:     map[ReplayID][]Position{},
+		replaying: [2]map[event.ReplayID]int{{}, {}},
+		ended:     map[event.ReplayID][]event.Position{},
 	}
 }
 
@@ -112,13 +112,13 @@ func (j *join) read(l *lane) *Output {
 		return nil
 	}
 	if r.fault != nil {
-		return j.reject(at, malformed, r.fault.Error(), r)
+		return j.reject(at, event.RecordMalformed, r.fault.Error(), r)
 	}
 
 	const tooLate = "the tip came after its ride had settled without one"
 	id := j.identify(side, r)
-	if r.tipped && j.published.settlement(id) == untipped {
-		return j.reject(at, unmatched, tooLate, r)
+	if r.tipped && j.published.settlement(id) == event.TipMissed {
+		return j.reject(at, event.RecordUnmatched, tooLate, r)
 	}
 	h := half{packed: r.packed, at: at, arrived: r.Arrived, pickup: r.pickup, replay: r.Replay, tipped: r.tipped, misplaced: r.Misplaced}
 	if j.waiting[side.Other()].get(id) != nil {
@@ -137,9 +137,9 @@ func (j *join) read(l *lane) *Output {
 		account.Settling++
 		return j.settle(id, r.packed)
 	case r.tipped && withTip != nil && !*withTip:
-		return j.reject(at, unmatched, tooLate, r)
+		return j.reject(at, event.RecordUnmatched, tooLate, r)
 	default:
-		return j.reject(at, duplicate, fmt.Sprintf("ride %s already has its %s", id, side.Half()), r)
+		return j.reject(at, event.RecordDuplicate, fmt.Sprintf("ride %s already has its %s", id, side.Half()), r)
 	}
 }
 
@@ -225,15 +225,15 @@ func (j *join) pair(id event.ID, trip, fare half) *Output {
 		ride.ID = ride.Trip.ID()
 	}
 	ride.Replay = event.BoolOf(j.out.Replay != 0)
-	ride.Settled = event.BoolOf(fare.tipped || fare.replay != 0 || j.published.settlement(ride.ID) == untipped)
-	j.out.Receipt = rideReceipt(Predicted, ride)
+	ride.Settled = event.BoolOf(fare.tipped || fare.replay != 0 || j.published.settlement(ride.ID) == event.TipMissed)
+	j.out.Receipt = event.RideReceipt(event.Predicted, ride)
 	return &j.out
 }
 
 // reject counts a record that will not join, and reports it.
-func (j *join) reject(at Position, outcome Outcome, detail string, r *Record) *Output {
+func (j *join) reject(at event.Position, outcome event.Outcome, detail string, r *Record) *Output {
 	j.ledger.Side(at.Side).count(outcome)
-	j.out.Receipt, j.out.Replay = Receipt{Kind: Rejected, Outcome: outcome, At: at}, r.Replay
+	j.out.Receipt, j.out.Replay = event.Receipt{Kind: event.Rejected, Outcome: outcome, At: at}, r.Replay
 	j.out.Reject = event.Reject{Reason: event.Reason(outcome.String()), Detail: detail, Partition: int(at.Partition), Offset: at.Offset}
 	value := r.Value
 	if value == nil && r.fault == nil { // Only the packed half was kept.

@@ -9,7 +9,7 @@ import (
 
 // lane is what the join knows of one partition.
 type lane struct {
-	Lane
+	event.Lane
 	offset int64 // of the next record to read
 	batch  Batch // its Records shrink as they are read
 	// reached is a time before which the lane has no unread record.
@@ -24,7 +24,7 @@ const lookahead = 64
 
 // AddLane starts to read a lane at an offset. If the pipeline knows the lane
 // already, it keeps its own offset. AddLane returns the offset to fetch from.
-func (p *Pipeline) AddLane(start Position) int64 {
+func (p *Pipeline) AddLane(start event.Position) int64 {
 	l := p.join.lane(start.Lane)
 	if l == nil {
 		// Until its first fetch says otherwise, a lane may hold the oldest record.
@@ -35,14 +35,14 @@ func (p *Pipeline) AddLane(start Position) int64 {
 }
 
 // Wants reports whether a lane is ready for another batch.
-func (p *Pipeline) Wants(lane Lane) bool {
+func (p *Pipeline) Wants(lane event.Lane) bool {
 	l := p.join.lane(lane)
 	return l.empty() || l.hungry
 }
 
 // Feed gives a lane that wants it its next batch. It reports whether the batch
 // takes the lane further.
-func (p *Pipeline) Feed(lane Lane, batch Batch) bool {
+func (p *Pipeline) Feed(lane event.Lane, batch Batch) bool {
 	l := p.join.lane(lane)
 	further := batch.Next > max(l.offset, l.batch.Next)
 	if !l.empty() {
@@ -58,7 +58,7 @@ func (p *Pipeline) Behind() bool {
 	return slices.ContainsFunc(p.join.lanes, func(l *lane) bool { return l.batch.Behind })
 }
 
-func (j *join) lane(name Lane) *lane {
+func (j *join) lane(name event.Lane) *lane {
 	if i := slices.IndexFunc(j.lanes, func(l *lane) bool { return l.Lane == name }); i >= 0 {
 		return j.lanes[i]
 	}
@@ -70,11 +70,11 @@ func (l *lane) empty() bool { return len(l.batch.Records) == 0 }
 func (l *lane) head() *Record { return &l.batch.Records[0] }
 
 // take removes the lane's first record.
-func (l *lane) take() (*Record, Position) {
+func (l *lane) take() (*Record, event.Position) {
 	r := l.head()
 	l.batch.Records = l.batch.Records[1:]
 	l.settle()
-	return r, Position{l.Lane, r.Offset}
+	return r, event.Position{l.Lane, r.Offset}
 }
 
 // settle brings offset and reached up to date with the batch.
@@ -135,7 +135,7 @@ func (j *join) admits(l *lane) bool {
 		return true
 	}
 	r := l.head()
-	return r.fault != nil || j.knows(j.identify(l.Side, r)) || j.published.decided(Position{l.Lane, r.Offset})
+	return r.fault != nil || j.knows(j.identify(l.Side, r)) || j.published.decided(event.Position{l.Lane, r.Offset})
 }
 
 func (j *join) full(side event.Side) bool { return j.waiting[side].len() >= j.Budget }

@@ -55,13 +55,13 @@ func (l *Ledger) Add(other Ledger) {
 }
 
 // count enters a record that will not join.
-func (a *Account) count(outcome Outcome) {
+func (a *Account) count(outcome event.Outcome) {
 	switch outcome {
-	case malformed:
+	case event.RecordMalformed:
 		a.Malformed++
-	case duplicate:
+	case event.RecordDuplicate:
 		a.Duplicate++
-	case unmatched:
+	case event.RecordUnmatched:
 		a.Unmatched++
 	default:
 		a.Settling++

@@ -66,12 +66,12 @@ func (p *Pipeline) Advance(limit int, emit func(*Output)) int {
 			continue
 		}
 		switch ride := &out.Ride; out.Kind {
-		case Predicted:
+		case event.Predicted:
 			Enrich(ride, p.atlas)
 			p.score(ride)
 			p.aggregate(ride)
 			p.join.remember(ride)
-		case Settled:
+		case event.Settled:
 			p.amend(ride)
 		}
 		if p.join.published.admit(out) {
@@ -91,21 +91,11 @@ func (p *Pipeline) score(ride *event.Prediction) {
 	}
 }
 
-// Kind says what an output is.
-type Kind uint8
-
-// The kinds of [Output].
-const (
-	Predicted Kind = iota + 1 // a ride has joined and been scored
-	Settled                   // a ride that was predicted earlier has settled
-	Rejected                  // a record will not be part of a prediction
-)
-
 // Output is one message to publish.
 type Output struct {
-	Receipt
+	event.Receipt
 	// Replay is the replay that the output came from, if any.
-	Replay ReplayID
+	Replay event.ReplayID
 	// Arrived is when the later half came, if Kind is Predicted.
 	Arrived Millis
 	// Ride is set unless Kind is Rejected.
@@ -116,21 +106,21 @@ type Output struct {
 
 // Progress is what a pipeline has done so far.
 type Progress struct {
-	Ledger   Ledger     `json:"ledger"`
-	Accuracy Accuracies `json:"accuracy"`
-	Recent   Accuracy   `json:"recent_accuracy"` // see [RecentRides]
-	Offsets  []Position `json:"offsets"`         // the next offset to read in each lane
+	Ledger   Ledger           `json:"ledger"`
+	Accuracy Accuracies       `json:"accuracy"`
+	Recent   Accuracy         `json:"recent_accuracy"` // see [RecentRides]
+	Offsets  []event.Position `json:"offsets"`         // the next offset to read in each lane
 	// Full lists the sides whose waiting halves have filled the budget.
 	Full []event.Side `json:"full,omitempty"`
 	// Replaying counts the waiting halves of each replay that has any.
-	Replaying map[ReplayID]int `json:"replaying,omitempty"`
+	Replaying map[event.ReplayID]int `json:"replaying,omitempty"`
 }
 
 // Progress returns a copy of the pipeline's counts and offsets.
 func (p *Pipeline) Progress() Progress {
 	progress := Progress{
 		Ledger: p.join.ledger, Accuracy: append(Accuracies{}, p.accuracy...), Recent: p.recent.sums,
-		Replaying: map[ReplayID]int{},
+		Replaying: map[event.ReplayID]int{},
 	}
 	for _, side := range event.Sides {
 		progress.Ledger.Side(side).Waiting = int64(p.join.waiting[side].len())
@@ -142,7 +132,7 @@ func (p *Pipeline) Progress() Progress {
 		}
 	}
 	for _, l := range p.join.lanes {
-		progress.Offsets = append(progress.Offsets, Position{l.Lane, l.offset})
+		progress.Offsets = append(progress.Offsets, event.Position{l.Lane, l.offset})
 	}
 	return progress
 }

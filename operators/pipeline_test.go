@@ -18,11 +18,11 @@ const testKey = `"medallion":"M","hack_license":"L","pickup_datetime":"2013-01-0
 // ride joins a trip and some fares, given as the JSON that follows their key.
 func ride(t *testing.T, trip string, fares ...string) []Output {
 	w := newWorld(t, Defaults(), 1)
-	w.publish(Lane{Side: event.Trips}, Record{Value: []byte("{" + testKey + trip + "}")})
+	w.publish(event.Lane{Side: event.Trips}, Record{Value: []byte("{" + testKey + trip + "}")})
 	for _, fare := range fares {
-		w.publish(Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10` + fare + "}")})
+		w.publish(event.Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10` + fare + "}")})
 	}
-	w.run(func(Lane) int { return 10 })
+	w.run(func(event.Lane) int { return 10 })
 	require.Len(t, w.stream, len(fares))
 	return w.stream
 }
@@ -59,20 +59,20 @@ func TestAPredictionWhoseSettlementOvertookItIsNotSettledTwice(t *testing.T) {
 	w.publishLine("fare A")
 	w.publishLine("fare A tip=1")
 	w.publishLine("trip A")
-	key, err := event.ParseKey(event.Trips, w.logs[Lane{}][0].Value)
+	key, err := event.ParseKey(event.Trips, w.logs[event.Lane{}][0].Value)
 	require.NoError(t, err)
-	w.stream = []Output{{Receipt: Receipt{Kind: Settled, Outcome: tipped, ID: key.ID()}}}
+	w.stream = []Output{{Receipt: event.Receipt{Kind: event.Settled, Outcome: event.TipKnown, ID: key.ID()}}}
 	w.restart()
-	w.run(func(Lane) int { return 10 })
+	w.run(func(event.Lane) int { return 10 })
 	require.Len(t, w.stream, 2)
-	assert.Equal(t, Predicted, w.stream[1].Kind)
+	assert.Equal(t, event.Predicted, w.stream[1].Kind)
 	assert.False(t, w.stream[1].Ride.Settled.Value)
 }
 
 func TestDamagedAndNewerSnapshotsAreRefused(t *testing.T) {
 	w := newWorld(t, Defaults(), 1)
 	w.publishLine("trip 1..5")
-	w.run(func(Lane) int { return 10 })
+	w.run(func(event.Lane) int { return 10 })
 	whole := w.pipeline.Snapshot()
 	snapshot := whole.Join
 	restore := func(join []byte) error {
@@ -102,15 +102,15 @@ func TestEveryRideIsEnriched(t *testing.T) {
 
 func TestWhatWasPublishedStandsWhenTheModelChangesBeforeACrash(t *testing.T) {
 	w := newWorld(t, Defaults(), 1)
-	all := func(Lane) int { return 10 }
+	all := func(event.Lane) int { return 10 }
 	w.checkpoint()
-	w.publish(Lane{Side: event.Trips}, Record{Value: []byte("{" + testKey + "}")})
-	w.publish(Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10}`)})
+	w.publish(event.Lane{Side: event.Trips}, Record{Value: []byte("{" + testKey + "}")})
+	w.publish(event.Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10}`)})
 	w.run(all)
 	w.restart()
 	w.checkpoint() // before the ride has been read again
 	w.restart()
-	w.publish(Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10,"payment_type":1,"tip_amount":3}`)})
+	w.publish(event.Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10,"payment_type":1,"tip_amount":3}`)})
 	w.run(all)
 
 	require.Len(t, w.stream, 2)

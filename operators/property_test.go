@@ -69,7 +69,7 @@ func randomFeed(random *rand.Rand, rides, disorder int, repeats bool) (feed []se
 // Then the clock runs on until every half has its outcome.
 func (w *world) live(random *rand.Rand, feed []sent, pause time.Duration) {
 	for _, s := range feed {
-		w.publish(Lane{s.side, random.Int32N(int32(len(w.lanes) / 2))}, Record{Value: s.value()})
+		w.publish(event.Lane{s.side, random.Int32N(int32(len(w.lanes) / 2))}, Record{Value: s.value()})
 		for random.IntN(3) > 0 {
 			w.fetch(w.lanes[random.IntN(len(w.lanes))], 1+random.IntN(8))
 		}
@@ -86,7 +86,7 @@ func (w *world) live(random *rand.Rand, feed []sent, pause time.Duration) {
 		}
 	}
 	for range feed {
-		w.run(func(Lane) int { return 8 })
+		w.run(func(event.Lane) int { return 8 })
 		if ledger := w.pipeline.Progress().Ledger; ledger.Read() == int64(len(feed)) && ledger.Trips.Waiting+ledger.Fares.Waiting == 0 && ledger.Settled == ledger.Predictions {
 			return
 		}
@@ -106,11 +106,11 @@ func (w *world) audit() map[string]event.Money {
 	for _, out := range w.stream {
 		require.False(w.t, seen[out.MessageID()], "%s is in the stream twice", out.MessageID())
 		seen[out.MessageID()] = true
-		if out.Kind == Rejected {
+		if out.Kind == event.Rejected {
 			want.Side(out.At.Side).count(out.Outcome)
 			continue
 		}
-		if out.Kind == Predicted {
+		if out.Kind == event.Predicted {
 			want.Predictions++
 		}
 		score := string(event.ScoreColumns.AppendJSON(nil, &out.Ride))
@@ -195,13 +195,13 @@ func TestRecoveryNeverContradictsTheStream(t *testing.T) {
 		outcomes, rejected := map[string]int{}, map[string]bool{}
 		for _, out := range w.stream {
 			var fare event.Fare
-			if fare.UnmarshalJSON([]byte(out.Reject.Record)); out.Kind == Predicted { //nolint:errcheck // Garbage has no medallion.
+			if fare.UnmarshalJSON([]byte(out.Reject.Record)); out.Kind == event.Predicted { //nolint:errcheck // Garbage has no medallion.
 				outcomes[out.Ride.Trip.Medallion]++
-			} else if out.Kind == Rejected && out.At.Side == event.Trips && out.Outcome == unmatched {
+			} else if out.Kind == event.Rejected && out.At.Side == event.Trips && out.Outcome == event.RecordUnmatched {
 				key, err := event.ParseKey(event.Trips, []byte(out.Reject.Record))
 				require.NoError(t, err)
 				outcomes[key.Medallion]++
-			} else if out.Kind == Rejected && fare.Tip.Valid {
+			} else if out.Kind == event.Rejected && fare.Tip.Valid {
 				rejected[fare.Medallion] = true
 			}
 		}
@@ -226,7 +226,7 @@ func TestASmallBudgetLosesNoRideOfABacklog(t *testing.T) {
 		alike, tripsFirst := random.IntN(2) == 0, random.IntN(2) == 0
 		type chunk struct {
 			number int
-			lane   Lane
+			lane   event.Lane
 		}
 		chunks, whole := map[chunk][]sent{}, int64(0)
 		for ride := range rides {
@@ -235,7 +235,7 @@ func TestASmallBudgetLosesNoRideOfABacklog(t *testing.T) {
 				if !alike {
 					partition = random.IntN(partitions)
 				}
-				at := chunk{ride / run, Lane{side, int32(partition)}}
+				at := chunk{ride / run, event.Lane{side, int32(partition)}}
 				if tripsFirst {
 					at.number += rides * int(side)
 				}
@@ -255,7 +255,7 @@ func TestASmallBudgetLosesNoRideOfABacklog(t *testing.T) {
 			}
 		}
 		w.endReplay(1)
-		w.run(func(Lane) int { return 1 + random.IntN(200) })
+		w.run(func(event.Lane) int { return 1 + random.IntN(200) })
 		ledger := w.pipeline.Progress().Ledger
 		require.Equal(t, [2]int64{whole, 0}, [2]int64{ledger.Predictions, ledger.Trips.Waiting + ledger.Fares.Waiting},
 			"partitions %d, run %d, lone %d, alike %t, trips first %t, budget %d", partitions, run, lone, alike, tripsFirst, w.config.Budget)

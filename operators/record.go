@@ -1,61 +1,15 @@
 package operators
 
-import (
-	"encoding/binary"
-	"encoding/hex"
-	"strconv"
-
-	"github.com/tipstream/tipstream/event"
-)
-
-// Lane is one partition of one of the two topics.
-type Lane struct {
-	Side      event.Side `json:"side"`
-	Partition int32      `json:"partition"`
-}
-
-// Position is the place of one record.
-type Position struct {
-	Lane
-	Offset int64 `json:"offset"`
-}
-
-// OffsetOf returns the first offset that a list has for a lane, or -1.
-func OffsetOf(positions []Position, lane Lane) int64 {
-	for _, at := range positions {
-		if at.Lane == lane {
-			return at.Offset
-		}
-	}
-	return -1
-}
+import "github.com/tipstream/tipstream/event"
 
 // Millis is an instant, in milliseconds since the Unix epoch.
 type Millis = int64
-
-// ReplayID identifies a replay of files. Live records have the zero id.
-type ReplayID uint64
-
-// String returns the id as 16 hex digits.
-func (id ReplayID) String() string {
-	return hex.EncodeToString(binary.BigEndian.AppendUint64(make([]byte, 0, 8), uint64(id)))
-}
-
-// MarshalText writes what String returns.
-func (id ReplayID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
-
-// UnmarshalText reads what String returns.
-func (id *ReplayID) UnmarshalText(text []byte) error {
-	n, err := strconv.ParseUint(string(text), 16, 64)
-	*id = ReplayID(n)
-	return err
-}
 
 // Record is one Kafka record. A [Decoder] must see it before a pipeline does.
 type Record struct {
 	Offset int64
 	Value  []byte
-	Replay ReplayID
+	Replay event.ReplayID
 	// Time orders the record among those of other lanes.
 	Time Millis
 	// Arrived starts the record's window. It must not be earlier than the

@@ -20,24 +20,24 @@ import (
 //   - No output leaves twice.
 type published struct {
 	rides   map[event.ID]publishedRide
-	records map[Position]Outcome
+	records map[event.Position]event.Outcome
 	scratch event.Prediction
 }
 
 type publishedRide struct {
 	predicted  bool
-	settlement Outcome // awaited, tipped or untipped
-	score      string  // packed [event.ScoreColumns]
+	settlement event.Outcome // awaited, tipped or untipped
+	score      string        // packed [event.ScoreColumns]
 }
 
 func newPublished() published {
-	return published{rides: map[event.ID]publishedRide{}, records: map[Position]Outcome{}}
+	return published{rides: map[event.ID]publishedRide{}, records: map[event.Position]event.Outcome{}}
 }
 
 // Recover tells a restored pipeline what its shard published after the
 // checkpoint was taken: the receipt and the JSON of each message. Call it before
 // the first Advance.
-func (p *Pipeline) Recover(messages iter.Seq2[Receipt, []byte]) {
+func (p *Pipeline) Recover(messages iter.Seq2[event.Receipt, []byte]) {
 	j := p.join
 	for r, message := range messages {
 		j.published.add(r, message)
@@ -51,22 +51,22 @@ func (p *Pipeline) Recover(messages iter.Seq2[Receipt, []byte]) {
 		}
 	}
 	for id := range j.open.all() {
-		if j.published.settlement(id) == untipped {
+		if j.published.settlement(id) == event.TipMissed {
 			p.amend(&j.settle(id, "").Ride)
 			delete(j.published.rides, id)
 		}
 	}
 }
 
-func (p *published) add(r Receipt, message []byte) {
-	if r.Kind == Rejected {
+func (p *published) add(r event.Receipt, message []byte) {
+	if r.Kind == event.Rejected {
 		if p.records[r.At] = r.Outcome; r.Merged {
-			p.records[r.Tip] = merged
+			p.records[r.Tip] = event.RecordMerged
 		}
 		return
 	}
 	ride := p.rides[r.ID]
-	ride.predicted = ride.predicted || r.Kind == Predicted
+	ride.predicted = ride.predicted || r.Kind == event.Predicted
 	ride.settlement = max(ride.settlement, r.Outcome)
 	if ride.score == "" && event.ScoreColumns.ParseJSON(message, &p.scratch) == nil {
 		ride.score = string(event.ScoreColumns.Pack(nil, &p.scratch))
@@ -74,12 +74,12 @@ func (p *published) add(r Receipt, message []byte) {
 	p.rides[r.ID] = ride
 }
 
-func (p *published) decided(at Position) bool {
+func (p *published) decided(at event.Position) bool {
 	_, ok := p.records[at]
 	return ok
 }
 
-func (p *published) take(at Position) (Outcome, bool) {
+func (p *published) take(at event.Position) (event.Outcome, bool) {
 	outcome, ok := p.records[at]
 	if ok {
 		delete(p.records, at)
@@ -92,27 +92,27 @@ func (p *published) pins(id event.ID) bool {
 	return ok
 }
 
-func (p *published) settlement(id event.ID) Outcome { return p.rides[id].settlement }
+func (p *published) settlement(id event.ID) event.Outcome { return p.rides[id].settlement }
 
 // admit reports whether an output is news, and may change it into the part
 // that is.
 func (p *published) admit(out *Output) bool {
 	was, ok := p.rides[out.ID]
-	if !ok || out.Kind == Rejected {
+	if !ok || out.Kind == event.Rejected {
 		return true
 	}
-	settles := out.Outcome != awaited
-	if settles || was.settlement == awaited {
+	settles := out.Outcome != event.TipAwaited
+	if settles || was.settlement == event.TipAwaited {
 		delete(p.rides, out.ID)
 	}
 	switch {
-	case out.Kind == Predicted && !was.predicted:
+	case out.Kind == event.Predicted && !was.predicted:
 		// NATS stored the settlement but not the prediction sent before it. Only
 		// one of the two may count as settled.
-		out.Ride.Settled, out.Outcome = event.BoolOf(false), awaited
+		out.Ride.Settled, out.Outcome = event.BoolOf(false), event.TipAwaited
 		return true
-	case settles && was.settlement == awaited:
-		out.Kind = Settled // This time the tip was read before the trip.
+	case settles && was.settlement == event.TipAwaited:
+		out.Kind = event.Settled // This time the tip was read before the trip.
 		return true
 	default:
 		return false

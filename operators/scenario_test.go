@@ -49,7 +49,7 @@ func TestScenarios(t *testing.T) {
 			case "pass":
 				w.now += duration(t, d.CmdArgs[0].Key).Milliseconds()
 			case "end-replay":
-				w.endReplay(ReplayID(number(t, d.CmdArgs[0].Key)))
+				w.endReplay(event.ReplayID(number(t, d.CmdArgs[0].Key)))
 			case "checkpoint":
 				w.checkpoint()
 			case "crash":
@@ -78,7 +78,7 @@ func duration(t *testing.T, text string) time.Duration {
 
 func (w *world) publishLine(line string) {
 	words := strings.Fields(line)
-	lane := Lane{Side: event.Trips}
+	lane := event.Lane{Side: event.Trips}
 	if words[0] == "fare" || words[1] == "fares" {
 		lane.Side = event.Fares
 	}
@@ -111,13 +111,13 @@ func (w *world) publishLine(line string) {
 		if lane.Partition = int32(number(w.t, cmp.Or(options["partition"], "0"))); options["spread"] != "" {
 			lane.Partition = int32(i * (1 + int(lane.Side)*2) % (len(w.lanes) / 2)) // differently on each side
 		}
-		w.publish(lane, Record{Value: []byte(value), Replay: ReplayID(number(w.t, cmp.Or(options["replay"], "0"))), Misplaced: options["misplaced"] != ""})
+		w.publish(lane, Record{Value: []byte(value), Replay: event.ReplayID(number(w.t, cmp.Or(options["replay"], "0"))), Misplaced: options["misplaced"] != ""})
 	}
 }
 
 func (w *world) runAndPrint(args map[string]string) string {
 	before := len(w.stream)
-	w.run(func(lane Lane) int {
+	w.run(func(lane event.Lane) int {
 		switch lane.Side.String() {
 		case args["unfetched"]:
 			return 0
@@ -129,14 +129,14 @@ func (w *world) runAndPrint(args map[string]string) string {
 	var lines []string
 	counts := map[string]int{}
 	for _, out := range w.stream[before:] {
-		if out.Kind == Rejected {
+		if out.Kind == event.Rejected {
 			key, _ := event.ParseKey(out.At.Side, []byte(out.Reject.Record))
 			detail := strings.ReplaceAll(out.Reject.Detail, " "+key.ID().String(), "")
 			lines = append(lines, fmt.Sprintf("%s %s %s at %d/%d: %s", out.Outcome, out.At.Side.Half(), cmp.Or(key.Medallion, "?"), out.At.Partition, out.At.Offset, detail))
 			counts[fmt.Sprintf("%s %s: %s", out.Outcome, out.At.Side, detail)]++
 			continue
 		}
-		kind := map[Kind]string{Predicted: "predicted", Settled: "settled"}[out.Kind]
+		kind := map[event.OutputKind]string{event.Predicted: "predicted", event.Settled: "settled"}[out.Kind]
 		line := kind + " " + out.Ride.Trip.Medallion
 		if out.Ride.Settled.Value {
 			line += ", tip " + out.Ride.Fare.Tip.String()

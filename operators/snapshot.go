@@ -134,7 +134,7 @@ func (p *Pipeline) Restore(snapshot *Snapshot) error {
 	for _, side := range event.Sides {
 		for range d.int() {
 			id := d.id()
-			h := half{packed: d.text(), at: d.position(), tip: d.position(), arrived: d.int(), replay: ReplayID(d.int()), merged: d.bool(), misplaced: d.bool()}
+			h := half{packed: d.text(), at: d.position(), tip: d.position(), arrived: d.int(), replay: event.ReplayID(d.int()), merged: d.bool(), misplaced: d.bool()}
 			h.pickup = j.unpack(side, h.packed).Pickup
 			h.tipped = side == event.Fares && j.out.Ride.Fare.Tip.Valid
 			j.wait(id, h)
@@ -148,7 +148,7 @@ func (p *Pipeline) Restore(snapshot *Snapshot) error {
 	}
 	for range d.int() {
 		id := d.id()
-		ride := publishedRide{predicted: d.bool(), settlement: Outcome(d.int())}
+		ride := publishedRide{predicted: d.bool(), settlement: event.Outcome(d.int())}
 		if version >= 2 {
 			ride.score = d.text()
 		}
@@ -156,7 +156,7 @@ func (p *Pipeline) Restore(snapshot *Snapshot) error {
 	}
 	for range d.int() {
 		at := d.position()
-		j.published.records[at] = Outcome(d.int())
+		j.published.records[at] = event.Outcome(d.int())
 	}
 	if version >= 2 {
 		for range d.int() {
@@ -184,7 +184,7 @@ func (e *encoder) bool(b bool) {
 	}
 }
 
-func (e *encoder) position(at Position) {
+func (e *encoder) position(at event.Position) {
 	e.int(int64(at.Side))
 	e.int(int64(at.Partition))
 	e.int(at.Offset)
@@ -203,8 +203,8 @@ func (d *decoder) int() int64 {
 	return n
 }
 
-func (d *decoder) position() Position {
-	return Position{Lane{event.Side(d.int()), int32(d.int())}, d.int()}
+func (d *decoder) position() event.Position {
+	return event.Position{event.Lane{event.Side(d.int()), int32(d.int())}, d.int()}
 }
 
 func (d *decoder) next(n int) []byte {

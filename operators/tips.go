@@ -33,7 +33,7 @@ func (j *join) settle(id event.ID, packedFare string) *Output {
 	}
 	ride.Settled = event.BoolOf(true)
 	j.close(ride)
-	j.out.Receipt, j.out.Replay = rideReceipt(Settled, ride), 0
+	j.out.Receipt, j.out.Replay = event.RideReceipt(event.Settled, ride), 0
 	return &j.out
 }
 
@@ -53,7 +53,7 @@ func (j *join) expireOpen(faresReached Millis) *Output {
 	if ride == nil || ride.arrived+j.TipWait.Milliseconds() >= faresReached && j.open.len() <= j.Budget {
 		return nil
 	}
-	if j.published.settlement(id) == tipped {
+	if j.published.settlement(id) == event.TipKnown {
 		return nil // Its tip was read before the restart, and will be again.
 	}
 	return j.settle(id, "")

@@ -16,11 +16,11 @@ type world struct {
 	t        *testing.T
 	config   Config
 	now      Millis
-	lanes    []Lane
-	logs     map[Lane][]*Record // nil where a transaction left a gap
-	replays  map[ReplayID][]Position
+	lanes    []event.Lane
+	logs     map[event.Lane][]*Record // nil where a transaction left a gap
+	replays  map[event.ReplayID][]event.Position
 	pipeline *Pipeline
-	next     map[Lane]int64 // to fetch
+	next     map[event.Lane]int64 // to fetch
 
 	stream   []Output
 	snapshot *Snapshot
@@ -30,32 +30,32 @@ type world struct {
 }
 
 func newWorld(t *testing.T, config Config, partitions int) *world {
-	w := &world{t: t, config: config, now: 1_700_000_000_000, logs: map[Lane][]*Record{}, replays: map[ReplayID][]Position{}}
+	w := &world{t: t, config: config, now: 1_700_000_000_000, logs: map[event.Lane][]*Record{}, replays: map[event.ReplayID][]event.Position{}}
 	for _, side := range event.Sides {
 		for partition := range int32(partitions) {
-			w.lanes = append(w.lanes, Lane{side, partition})
+			w.lanes = append(w.lanes, event.Lane{side, partition})
 		}
 	}
 	w.restart()
 	return w
 }
 
-func (w *world) publish(lane Lane, r Record) {
+func (w *world) publish(lane event.Lane, r Record) {
 	w.now++
 	r.Offset, r.Time, r.Arrived = int64(len(w.logs[lane])), w.now, w.now
 	w.logs[lane] = append(w.logs[lane], &r)
 }
 
-func (w *world) endReplay(id ReplayID) {
+func (w *world) endReplay(id event.ReplayID) {
 	for _, lane := range w.lanes {
-		w.replays[id] = append(w.replays[id], Position{lane, int64(len(w.logs[lane]))})
+		w.replays[id] = append(w.replays[id], event.Position{lane, int64(len(w.logs[lane]))})
 	}
 	w.pipeline.EndReplay(id, w.replays[id])
 }
 
 // fetch feeds a lane at most size records, if it wants any, and reports whether
 // that took it further.
-func (w *world) fetch(lane Lane, size int) bool {
+func (w *world) fetch(lane event.Lane, size int) bool {
 	if !w.pipeline.Wants(lane) {
 		return false
 	}
@@ -90,7 +90,7 @@ func (w *world) advance(steps int) (taken int) {
 }
 
 // run fetches and advances until nothing moves. size gives each lane's batch.
-func (w *world) run(size func(Lane) int) {
+func (w *world) run(size func(event.Lane) int) {
 	// A round that moves nothing may still have made a lane want more.
 	for idle := 0; idle < 2; idle++ {
 		moved := false
@@ -117,13 +117,13 @@ func (w *world) nextModel() *model.Model {
 
 // restart loses all but the last checkpoint and the stream.
 func (w *world) restart() {
-	w.pipeline, w.next = NewPipeline(w.config, &atlas.Atlas{}, w.nextModel()), map[Lane]int64{}
+	w.pipeline, w.next = NewPipeline(w.config, &atlas.Atlas{}, w.nextModel()), map[event.Lane]int64{}
 	if w.snapshot != nil {
 		require.NoError(w.t, w.pipeline.Restore(w.snapshot))
 	}
-	w.pipeline.Recover(func(yield func(Receipt, []byte) bool) {
+	w.pipeline.Recover(func(yield func(event.Receipt, []byte) bool) {
 		for _, out := range w.stream[w.covered:] {
-			receipt, err := ParseReceipt(out.MessageID(), out.Verdict())
+			receipt, err := event.ParseReceipt(out.MessageID(), out.Verdict())
 			require.NoError(w.t, err)
 			var message []byte
 			if out.Ride.Model != "" {
@@ -133,7 +133,7 @@ func (w *world) restart() {
 		}
 	})
 	for _, lane := range w.lanes {
-		w.next[lane] = w.pipeline.AddLane(Position{Lane: lane})
+		w.next[lane] = w.pipeline.AddLane(event.Position{Lane: lane})
 	}
 	for id, ends := range w.replays {
 		w.pipeline.EndReplay(id, ends)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -25,7 +26,7 @@ const (
 // fetcher reads and decodes one lane, a batch ahead of the pipeline.
 type fetcher struct {
 	*task
-	lane     operators.Lane
+	lane     event.Lane
 	offset   int64 // to fetch next
 	maxBytes int
 	batches  chan operators.Batch
@@ -53,7 +54,7 @@ func (t *task) fetchers(ctx context.Context) ([]*fetcher, error) {
 	var fetchers []*fetcher
 	for _, lane := range lanes {
 		f := &fetcher{task: t, lane: lane, maxBytes: max(fetchBytes/len(lanes), minFetchBytes), batches: make(chan operators.Batch, 1)}
-		f.offset = t.pipeline.AddLane(operators.Position{Lane: lane, Offset: layout.Starts[lane.Side][lane.Partition]})
+		f.offset = t.pipeline.AddLane(event.Position{Lane: lane, Offset: layout.Starts[lane.Side][lane.Partition]})
 		if layout.Shards > 1 {
 			f.partitionOf = broker.Partitioner(layout.Partitions)
 		}
@@ -103,7 +104,7 @@ func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
 
 func (f *fetcher) fetch(ctx context.Context, wait time.Duration) (operators.Batch, error) {
 	asked := time.Now().UnixMilli()
-	found, err := f.Kafka.Fetch(ctx, operators.Position{Lane: f.lane, Offset: f.offset}, f.maxBytes, wait)
+	found, err := f.Kafka.Fetch(ctx, event.Position{Lane: f.lane, Offset: f.offset}, f.maxBytes, wait)
 	if err != nil {
 		return operators.Batch{}, err
 	}
@@ -147,7 +148,7 @@ func (f *fetcher) outOfRange(ctx context.Context) error {
 		return err
 	}
 	place := fmt.Sprintf("%s partition %d", f.Kafka.Topic(f.lane.Side), f.lane.Partition)
-	start, end := operators.OffsetOf(starts, f.lane), operators.OffsetOf(ends, f.lane)
+	start, end := event.OffsetOf(starts, f.lane), event.OffsetOf(ends, f.lane)
 	switch {
 	case f.offset < start && f.config.SkipDeleted:
 		f.log.Warn(fmt.Sprintf("skipping offsets %d to %d of %s, which were deleted unread", f.offset, start-1, place))

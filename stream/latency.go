@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
 )
 
@@ -60,7 +61,7 @@ func (l *latencyLog) observe(acknowledged []operators.Output) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range acknowledged {
-		if out := &acknowledged[i]; out.Kind == operators.Predicted {
+		if out := &acknowledged[i]; out.Kind == event.Predicted {
 			millis := max(0, now-out.Arrived) // Kafka's clock may be ahead.
 			bucket, _ := slices.BinarySearch(LatencyBounds[:], millis)
 			l.all.Counts[bucket]++

@@ -12,7 +12,6 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/internal/trouble"
-	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/registry"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -82,7 +81,7 @@ func (w *Worker) starts(ctx context.Context) (state.Offsets, error) {
 	starts, errStarts := w.Kafka.Starts(ctx)
 	ends, errEnds := w.Kafka.StableEnds(ctx)
 	for i := range starts {
-		if end := operators.OffsetOf(ends, starts[i].Lane); w.config.Start == Latest {
+		if end := event.OffsetOf(ends, starts[i].Lane); w.config.Start == Latest {
 			starts[i].Offset = end
 		} else {
 			starts[i].Offset = max(starts[i].Offset, min(w.config.Start, end))

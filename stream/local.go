@@ -31,7 +31,7 @@ type place struct {
 }
 
 // localReplay marks every record as history.
-const localReplay operators.ReplayID = 1
+const localReplay event.ReplayID = 1
 
 // NewLocal returns a pipeline that passes each output to emit. A reject has its
 // file for a topic, and its line for an offset.
@@ -41,7 +41,7 @@ func NewLocal(reference *atlas.Atlas, scorer *model.Model, emit func(*operators.
 	l := &Local{pipeline: operators.NewPipeline(config, reference, scorer), emit: emit}
 	l.pipeline.Reports = &report.Set{} // Nothing could read them.
 	for _, side := range event.Sides {
-		l.pipeline.AddLane(operators.Position{Lane: operators.Lane{Side: side}})
+		l.pipeline.AddLane(event.Position{Lane: event.Lane{Side: side}})
 	}
 	return l
 }
@@ -66,16 +66,16 @@ func (l *Local) Add(side event.Side, ride *event.Ride, file string, line int) er
 
 // Flush gives every half so far its outcome, as at the end of a replay.
 func (l *Local) Flush() (err error) {
-	var ends []operators.Position
+	var ends []event.Position
 	for _, side := range event.Sides {
-		lane := operators.Lane{Side: side}
+		lane := event.Lane{Side: side}
 		l.pipeline.Feed(lane, l.batches[side])
-		ends = append(ends, operators.Position{Lane: lane, Offset: l.batches[side].Next})
+		ends = append(ends, event.Position{Lane: lane, Offset: l.batches[side].Next})
 	}
 	l.pipeline.EndReplay(localReplay, ends)
 	rejected := map[place]bool{} // A row with both halves is one bad row.
 	l.pipeline.Advance(math.MaxInt, func(out *operators.Output) {
-		if out.Kind == operators.Rejected {
+		if out.Kind == event.Rejected {
 			at := l.places[out.At.Side][out.At.Offset-l.batches[out.At.Side].Records[0].Offset]
 			if rejected[at] {
 				return
@@ -85,7 +85,7 @@ func (l *Local) Flush() (err error) {
 		if err == nil {
 			err = l.emit(out)
 		}
-		if err == nil && l.Tutor != nil && out.Kind == operators.Predicted {
+		if err == nil && l.Tutor != nil && out.Kind == event.Predicted {
 			l.pipeline.Model, err = l.Tutor.Scored(&out.Ride)
 		}
 	})

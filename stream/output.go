@@ -117,13 +117,13 @@ func (o *output) encode(out *operators.Output) *nats.Msg {
 	message := &o.message
 	origin := broker.Origin{Shard: o.shard, Receipt: out.Receipt, Replay: out.Replay}
 	origin.SetIn(message)
-	if out.Kind == operators.Rejected {
+	if out.Kind == event.Rejected {
 		out.Reject.Topic = o.Kafka.Topic(out.At.Side)
 		message.Subject, message.Data = o.NATS.Subject(broker.Rejects), out.Reject.JSON()
 		return message
 	}
 	feed := broker.Predictions
-	if out.Kind == operators.Settled {
+	if out.Kind == event.Settled {
 		feed = broker.Settled
 	}
 	message.Subject = o.NATS.RideSubject(feed, out.Ride.Trip.Medallion)

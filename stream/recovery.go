@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -109,7 +110,7 @@ func (t *task) load(ctx context.Context, checkpoint state.Checkpoint) error {
 // returns the last sequence that it read, and how many messages were the shard's.
 func (t *task) readBack(ctx context.Context, after uint64) (sequence uint64, receipts int, err error) {
 	sequence = after
-	t.pipeline.Recover(func(yield func(operators.Receipt, []byte) bool) {
+	t.pipeline.Recover(func(yield func(event.Receipt, []byte) bool) {
 		for message, readErr := range t.NATS.Read(ctx, broker.Span{After: after}) {
 			if err = readErr; err != nil {
 				return

@@ -14,7 +14,6 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/internal/trouble"
-	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
 )
@@ -108,7 +107,7 @@ type safePoints struct {
 	sequence uint64
 	holder   string // of that sequence
 	// The offsets are of each shard's oldest and newest checkpoint that is in the lake.
-	oldest, newest []operators.Position
+	oldest, newest []event.Position
 }
 
 func (r *room) safePoints(ctx context.Context) (safePoints, error) {
@@ -148,19 +147,19 @@ type Input interface {
 	// Crowded reports whether it is near its cap and, if it refuses producers, why.
 	Crowded() (near bool, full string)
 	// Trim drops records before some positions, and reports whether that made room.
-	Trim(before []operators.Position) bool
+	Trim(before []event.Position) bool
 }
 
-func positionsOf(offsets state.Offsets) (positions []operators.Position) {
+func positionsOf(offsets state.Offsets) (positions []event.Position) {
 	for _, side := range event.Sides {
 		for partition, offset := range offsets[side] {
-			positions = append(positions, operators.Position{Lane: operators.Lane{Side: side, Partition: partition}, Offset: offset})
+			positions = append(positions, event.Position{Lane: event.Lane{Side: side, Partition: partition}, Offset: offset})
 		}
 	}
 	return positions
 }
 
-func offsetsOf(positions []operators.Position) state.Offsets {
+func offsetsOf(positions []event.Position) state.Offsets {
 	offsets := state.Offsets{{}, {}}
 	for _, at := range positions {
 		offsets[at.Side][at.Partition] = at.Offset

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -142,7 +143,8 @@ func (p *Pipeline) Counts(ctx context.Context) (*Status, error) {
 
 // shards adds up what each shard has stored.
 func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, error) {
-	status, all := &Status{Accuracy: operators.Accuracies{}}, operators.Progress{Replaying: map[operators.ReplayID]int{}}
+	status := &Status{Accuracy: operators.Accuracies{}}
+	all := operators.Progress{Replaying: map[event.ReplayID]int{}}
 	var latest time.Time
 	for number := range p.store.Layout.Shards {
 		record, err := p.store.Shard(ctx, number)
@@ -183,9 +185,9 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 }
 
 // unread counts the offsets before ends. The first position of a lane in read counts.
-func unread(read, ends []operators.Position) (count int64) {
+func unread(read, ends []event.Position) (count int64) {
 	for _, end := range ends {
-		count += max(0, end.Offset-max(0, operators.OffsetOf(read, end.Lane)))
+		count += max(0, end.Offset-max(0, event.OffsetOf(read, end.Lane)))
 	}
 	return count
 }

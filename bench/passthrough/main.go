@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -57,7 +56,7 @@ func run(ctx context.Context, config broker.Config, size int) error {
 }
 
 // pass publishes as tipstream does, with two fetches of each lane unacknowledged.
-func pass(ctx context.Context, kafka *broker.Kafka, output *broker.NATS, at operators.Position, size int) error {
+func pass(ctx context.Context, kafka *broker.Kafka, output *broker.NATS, at event.Position, size int) error {
 	sender, err := output.NewSender()
 	if err != nil {
 		return err

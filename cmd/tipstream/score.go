@@ -164,7 +164,7 @@ func (s *scoring) run(ctx context.Context, table *lake.Table, write func(*event.
 
 	result := &summary{Model: s.model.Name, BadRows: s.inputs.bad}
 	local := stream.NewLocal(s.atlas, s.model, func(o *operators.Output) error {
-		if o.Kind == operators.Rejected {
+		if o.Kind == event.Rejected {
 			r := &o.Reject
 			return s.inputs.reject(&ingest.BadRow{File: r.Topic, Line: int(r.Offset), Cause: string(r.Reason) + ": " + r.Detail, Text: r.Record})
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/event"
 )
 
 // ErrOutOfRange means that a partition does not hold the offset asked for.
@@ -36,7 +36,7 @@ type Fetched struct {
 // franz-go. The decoder of kafka-go returns aborted records, reports the
 // producer's time where the broker's was asked for, and steps over a corrupt
 // batch in silence.
-func (k *Kafka) Fetch(ctx context.Context, from operators.Position, maxBytes int, wait time.Duration) (Fetched, error) {
+func (k *Kafka) Fetch(ctx context.Context, from event.Position, maxBytes int, wait time.Duration) (Fetched, error) {
 	ctx, cancel := context.WithTimeout(ctx, wait+requestTimeout)
 	defer cancel()
 	partition := kmsg.NewFetchRequestTopicPartition()

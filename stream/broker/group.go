@@ -12,7 +12,6 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/operators"
 )
 
 // Group is one worker's membership of the pipeline's consumer group.
@@ -46,7 +45,7 @@ func (g *Group) Leave() { _ = g.group.Close() } // It never fails.
 // Term is the time for which one sharing out of the shards holds.
 type Term struct {
 	// Shards holds the lanes of each shard that this worker owns.
-	Shards map[int][]operators.Lane
+	Shards map[int][]event.Lane
 
 	kafka      *Kafka
 	generation *kafka.Generation
@@ -58,11 +57,11 @@ func (g *Group) NextTerm(ctx context.Context) (*Term, error) {
 	if err != nil {
 		return nil, err
 	}
-	term := &Term{map[int][]operators.Lane{}, g.kafka, generation}
+	term := &Term{map[int][]event.Lane{}, g.kafka, generation}
 	for _, side := range event.Sides {
 		for _, assigned := range generation.Assignments[g.kafka.Topic(side)] {
 			shard := assigned.ID % g.shards
-			term.Shards[shard] = append(term.Shards[shard], operators.Lane{Side: side, Partition: int32(assigned.ID)})
+			term.Shards[shard] = append(term.Shards[shard], event.Lane{Side: side, Partition: int32(assigned.ID)})
 		}
 	}
 	return term, nil
@@ -83,7 +82,7 @@ func (t *Term) Serve(ctx context.Context, work func(context.Context) error) erro
 
 // Commit shows a checkpoint's offsets to tools that watch a group's lag.
 // Recovery does not read them.
-func (t *Term) Commit(offsets []operators.Position) error {
+func (t *Term) Commit(offsets []event.Position) error {
 	byTopic := map[string]map[int]int64{t.kafka.TripsTopic: {}, t.kafka.FaresTopic: {}}
 	for _, at := range offsets {
 		byTopic[t.kafka.Topic(at.Side)][int(at.Partition)] = at.Offset

@@ -11,7 +11,6 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/operators"
 )
 
 const (
@@ -123,23 +122,23 @@ func (k *Kafka) createTopic(ctx context.Context, topic string, partitions int) e
 }
 
 // Starts returns the first offset that each lane still holds.
-func (k *Kafka) Starts(ctx context.Context) ([]operators.Position, error) {
+func (k *Kafka) Starts(ctx context.Context) ([]event.Position, error) {
 	return k.offsets(ctx, kafka.FirstOffset, kafka.ReadUncommitted)
 }
 
 // Ends returns the offset after the last record of each lane.
-func (k *Kafka) Ends(ctx context.Context) ([]operators.Position, error) {
+func (k *Kafka) Ends(ctx context.Context) ([]event.Position, error) {
 	return k.offsets(ctx, kafka.LastOffset, kafka.ReadUncommitted)
 }
 
 // StableEnds is like Ends, but stops before any open transaction.
-func (k *Kafka) StableEnds(ctx context.Context) ([]operators.Position, error) {
+func (k *Kafka) StableEnds(ctx context.Context) ([]event.Position, error) {
 	return k.offsets(ctx, kafka.LastOffset, kafka.ReadCommitted)
 }
 
 // offsets tries for a while, since a partition is without a leader for a moment
 // after it is made or moved.
-func (k *Kafka) offsets(ctx context.Context, which int64, isolation kafka.IsolationLevel) ([]operators.Position, error) {
+func (k *Kafka) offsets(ctx context.Context, which int64, isolation kafka.IsolationLevel) ([]event.Position, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for {
@@ -153,7 +152,7 @@ func (k *Kafka) offsets(ctx context.Context, which int64, isolation kafka.Isolat
 	}
 }
 
-func (k *Kafka) listOffsets(ctx context.Context, which int64, isolation kafka.IsolationLevel) ([]operators.Position, error) {
+func (k *Kafka) listOffsets(ctx context.Context, which int64, isolation kafka.IsolationLevel) ([]event.Position, error) {
 	counts, err := k.PartitionCounts(ctx)
 	if err != nil || counts == [2]int{} {
 		return nil, err
@@ -168,7 +167,7 @@ func (k *Kafka) listOffsets(ctx context.Context, which int64, isolation kafka.Is
 	if err != nil {
 		return nil, err
 	}
-	positions := make([]operators.Position, counts[0]+counts[1])
+	positions := make([]event.Position, counts[0]+counts[1])
 	for topic, partitions := range response.Topics {
 		side := k.side(topic)
 		for _, p := range partitions {
@@ -176,8 +175,8 @@ func (k *Kafka) listOffsets(ctx context.Context, which int64, isolation kafka.Is
 				return nil, fmt.Errorf("%s partition %d: %w", topic, p.Partition, p.Error)
 			}
 			// kafka-go files the answer under either name, and leaves the other at 0 or less.
-			lane := operators.Lane{Side: side, Partition: int32(p.Partition)}
-			positions[int(side)*counts[0]+p.Partition] = operators.Position{Lane: lane, Offset: max(p.FirstOffset, p.LastOffset)}
+			lane := event.Lane{Side: side, Partition: int32(p.Partition)}
+			positions[int(side)*counts[0]+p.Partition] = event.Position{Lane: lane, Offset: max(p.FirstOffset, p.LastOffset)}
 		}
 	}
 	return positions, nil

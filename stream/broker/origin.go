@@ -7,7 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/event"
 )
 
 // originHeader holds "<shard> <verdict>", then " <replay>" if there was one.
@@ -16,8 +16,8 @@ const originHeader = "Tipstream-Origin"
 // Origin says which task published a message, and what it had decided.
 type Origin struct {
 	Shard   int
-	Receipt operators.Receipt
-	Replay  operators.ReplayID
+	Receipt event.Receipt
+	Replay  event.ReplayID
 }
 
 // SetIn makes a message's headers carry the origin. It reuses those that it set before.
@@ -46,6 +46,6 @@ func (m *Message) Origin() (origin Origin, ok bool) {
 	if len(words) > 2 && origin.Replay.UnmarshalText([]byte(words[2])) != nil {
 		return origin, false
 	}
-	origin.Receipt, err = operators.ParseReceipt(m.Header.Get(jetstream.MsgIDHeader), words[1])
+	origin.Receipt, err = event.ParseReceipt(m.Header.Get(jetstream.MsgIDHeader), words[1])
 	return origin, err == nil
 }

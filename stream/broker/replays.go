@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/event"
 )
 
 // replayHeader marks a Kafka record as history: "<replay id>/<row>".
@@ -21,7 +21,7 @@ const replayHeader = "tipstream-replay"
 
 // ReplayRow is a record's place in a replay. The zero value is a live record.
 type ReplayRow struct {
-	Replay operators.ReplayID
+	Replay event.ReplayID
 	Number int64 // in the order of sending, from 0
 }
 
@@ -46,18 +46,18 @@ func RowOf(record *kgo.Record) (row ReplayRow) {
 
 // Replay is the account of one set of files being sent to Kafka.
 type Replay struct {
-	Format   int                `json:"format"`
-	ID       operators.ReplayID `json:"id"` // a digest of the files
-	Files    []ReplayFile       `json:"files"`
-	Trips    int64              `json:"trips"`
-	Fares    int64              `json:"fares"`
-	Rejected int64              `json:"rejected"` // rows that could not be read
-	Started  time.Time          `json:"started"`
-	Finished time.Time          `json:"finished,omitzero"`
+	Format   int            `json:"format"`
+	ID       event.ReplayID `json:"id"` // a digest of the files
+	Files    []ReplayFile   `json:"files"`
+	Trips    int64          `json:"trips"`
+	Fares    int64          `json:"fares"`
+	Rejected int64          `json:"rejected"` // rows that could not be read
+	Started  time.Time      `json:"started"`
+	Finished time.Time      `json:"finished,omitzero"`
 	// Sent is a number of records that are known to be in Kafka, and Offsets the
 	// ends of the lanes at that moment.
-	Sent    int64                `json:"sent"`
-	Offsets []operators.Position `json:"offsets"`
+	Sent    int64            `json:"sent"`
+	Offsets []event.Position `json:"offsets"`
 	// After is a mark of the output stream before any of the replay's output.
 	After Mark `json:"after"`
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -124,7 +124,7 @@ func (d *Disk) canShrink() bool {
 }
 
 // Trim drops the records before some positions, and reports whether that made room.
-func (d *Disk) Trim(before []operators.Position) bool {
+func (d *Disk) Trim(before []event.Position) bool {
 	for _, at := range before {
 		// The last record stays, since an empty partition would restart from offset 0.
 		if info := d.cluster.PartitionInfo(d.topics.Topic(at.Side), at.Partition); info != nil && info.HighWatermark > 0 {

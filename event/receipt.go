@@ -1,36 +1,45 @@
-package operators
+package event
 
 import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/tipstream/tipstream/event"
 )
 
 // Receipt is as much of an output as recovery needs to know. It travels in the
 // output's headers, as a message id and a verdict.
 type Receipt struct {
-	Kind    Kind
+	Kind    OutputKind
 	Outcome Outcome
-	ID      event.ID // of a ride
+	ID      ID       // of a ride
 	At      Position // of a rejected record
 	Tip     Position // of the tip that a rejected fare includes, if Merged
 	Merged  bool
 }
 
+// OutputKind says what an output is.
+type OutputKind uint8
+
+// The kinds of output.
+const (
+	Predicted OutputKind = iota + 1 // a ride has joined and been scored
+	Settled                         // a ride that was predicted earlier has settled
+	Rejected                        // a record will not be part of a prediction
+)
+
 // Outcome is what became of a ride's tip, or of a record that did not join.
 // Checkpoints hold these numbers.
 type Outcome uint8
 
+// The outcomes.
 const (
-	awaited Outcome = iota
-	tipped
-	untipped // settled with a null tip
-	malformed
-	duplicate
-	unmatched
-	merged // a tip that left inside the reject of its fare
+	TipAwaited Outcome = iota
+	TipKnown
+	TipMissed // the ride settled with a null tip
+	RecordMalformed
+	RecordDuplicate
+	RecordUnmatched
+	RecordMerged // a tip that left inside the reject of its fare
 )
 
 var outcomeNames = []string{"awaited", "tipped", "untipped", "malformed", "duplicate", "unmatched", "merged"}
@@ -38,19 +47,20 @@ var outcomeNames = []string{"awaited", "tipped", "untipped", "malformed", "dupli
 // String returns the outcome's name.
 func (o Outcome) String() string { return outcomeNames[o] }
 
-func rideReceipt(kind Kind, ride *event.Prediction) Receipt {
+// RideReceipt returns the receipt of a prediction or a settlement.
+func RideReceipt(kind OutputKind, ride *Prediction) Receipt {
 	receipt := Receipt{Kind: kind, ID: ride.ID}
 	if ride.Fare.Tip.Valid {
-		receipt.Outcome = tipped
+		receipt.Outcome = TipKnown
 	} else if ride.Settled.Value {
-		receipt.Outcome = untipped
+		receipt.Outcome = TipMissed
 	}
 	return receipt
 }
 
 // Settles reports whether the output is the last word on a ride. Each ride has
 // one such output.
-func (r *Receipt) Settles() bool { return r.Outcome == tipped || r.Outcome == untipped }
+func (r *Receipt) Settles() bool { return r.Outcome == TipKnown || r.Outcome == TipMissed }
 
 // MessageID returns an id that is the same each time the output is made:
 // p:<ride>, s:<ride> or r:<side>:<partition>:<offset>.
@@ -85,7 +95,7 @@ func ParseReceipt(messageID, verdict string) (Receipt, error) {
 	}
 	name, tip, hasTip := strings.Cut(verdict, "+")
 	if hasTip && err == nil {
-		r.Merged, r.Tip.Side = true, event.Fares
+		r.Merged, r.Tip.Side = true, Fares
 		_, err = fmt.Sscanf(tip, "%d:%d", &r.Tip.Partition, &r.Tip.Offset)
 	}
 	outcome := slices.Index(outcomeNames, name)
