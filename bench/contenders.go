@@ -100,7 +100,7 @@ func (b *bench) tune(ctx context.Context, p peer, trial *backlog) (fastest peer,
 // trial is one contender that is running, with a pipeline of its own.
 type trial struct {
 	*process
-	output *broker.Subscriber
+	output *broker.NATS
 	dir    string
 }
 
@@ -108,7 +108,7 @@ func (b *bench) begin(ctx context.Context, c contender, topics broker.Config) (t
 	b.trials++
 	topics.Name = fmt.Sprint("trial", b.trials)
 	t = &trial{dir: b.path(topics.Name)}
-	if t.output, err = broker.NewSubscriber(ctx, topics); err != nil {
+	if t.output, err = broker.DialNATS(ctx, topics); err != nil {
 		return nil, err
 	}
 	if err = cmp.Or(t.output.EnsureStream(ctx), os.Mkdir(t.dir, 0o700)); err == nil {

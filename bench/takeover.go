@@ -20,7 +20,7 @@ func (b *bench) takeover(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() { cancel(b.trickle(ctx)) }()
-	output, err := broker.NewSubscriber(ctx, b.brokers)
+	output, err := broker.DialNATS(ctx, b.brokers)
 	if err != nil {
 		return err
 	}
@@ -88,10 +88,10 @@ func (b *bench) owner(ctx context.Context, workers []*process) (*process, error)
 }
 
 // silenceAfter strikes once predictions flow, and watches until they flow again.
-func silenceAfter(ctx context.Context, output *broker.Subscriber, strike func()) (longest time.Duration, err error) {
+func silenceAfter(ctx context.Context, output *broker.NATS, strike func()) (longest time.Duration, err error) {
 	var last time.Time
 	left := 5000
-	for _, err := range output.Messages(ctx, broker.Predictions, broker.Subscription{FromNow: true}) {
+	for _, err := range output.Subscriber().Messages(ctx, broker.Predictions, broker.Subscription{FromNow: true}) {
 		if err != nil {
 			return 0, err
 		}

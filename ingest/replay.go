@@ -21,6 +21,7 @@ const chunkRecords = 10_000
 // beyond that count are found by reading the topics' tails. So none is sent twice.
 type Replayer struct {
 	Publisher *broker.Publisher
+	Kafka     *broker.Kafka
 	NATS      *broker.NATS
 	Register  *broker.Replays
 	// Speed is the seconds of pickup time to a second, or 0 for flat out.
@@ -74,8 +75,8 @@ func (r *Replayer) begin(ctx context.Context, replay *broker.Replay) (arrived ma
 		}
 		return nil, r.record(ctx, replay)
 	}
-	starts, errStarts := r.Publisher.Starts(ctx)
-	ends, errEnds := r.Publisher.StableEnds(ctx)
+	starts, errStarts := r.Kafka.Starts(ctx)
+	ends, errEnds := r.Kafka.StableEnds(ctx)
 	if err := errors.Join(errStarts, errEnds); err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (r *Replayer) begin(ctx context.Context, replay *broker.Replay) (arrived ma
 	for _, end := range ends {
 		at := event.Position{Lane: end.Lane, Offset: max(event.OffsetOf(replay.Offsets, end.Lane), event.OffsetOf(starts, end.Lane))}
 		for at.Offset < end.Offset {
-			found, err := r.Publisher.Fetch(ctx, at, 1<<20, 0)
+			found, err := r.Kafka.Fetch(ctx, at, 1<<20, 0)
 			if err != nil {
 				return nil, err
 			}
@@ -124,7 +125,7 @@ func (r *Replayer) publish(ctx context.Context, replay *broker.Replay, chunks <-
 
 // record must be called when no record of the replay is on its way.
 func (r *Replayer) record(ctx context.Context, replay *broker.Replay) (err error) {
-	if replay.Offsets, err = r.Publisher.Ends(ctx); err != nil {
+	if replay.Offsets, err = r.Kafka.Ends(ctx); err != nil {
 		return err
 	}
 	return r.Register.Put(ctx, replay)

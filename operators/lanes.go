@@ -74,7 +74,7 @@ func (l *lane) take() (*Record, event.Position) {
 	r := l.head()
 	l.batch.Records = l.batch.Records[1:]
 	l.settle()
-	return r, event.Position{l.Lane, r.Offset}
+	return r, event.Position{Lane: l.Lane, Offset: r.Offset}
 }
 
 // settle brings offset and reached up to date with the batch.
@@ -135,7 +135,7 @@ func (j *join) admits(l *lane) bool {
 		return true
 	}
 	r := l.head()
-	return r.fault != nil || j.knows(j.identify(l.Side, r)) || j.published.decided(event.Position{l.Lane, r.Offset})
+	return r.fault != nil || j.knows(j.identify(l.Side, r)) || j.published.decided(event.Position{Lane: l.Lane, Offset: r.Offset})
 }
 
 func (j *join) full(side event.Side) bool { return j.waiting[side].len() >= j.Budget }

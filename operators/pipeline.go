@@ -132,7 +132,7 @@ func (p *Pipeline) Progress() Progress {
 		}
 	}
 	for _, l := range p.join.lanes {
-		progress.Offsets = append(progress.Offsets, event.Position{l.Lane, l.offset})
+		progress.Offsets = append(progress.Offsets, event.Position{Lane: l.Lane, Offset: l.offset})
 	}
 	return progress
 }

@@ -74,9 +74,9 @@ func TestDamagedAndNewerSnapshotsAreRefused(t *testing.T) {
 	w.publishLine("trip 1..5")
 	w.run(func(event.Lane) int { return 10 })
 	whole := w.pipeline.Snapshot()
-	snapshot := whole.Join
+	snapshot := whole[JoinPart]
 	restore := func(join []byte) error {
-		return NewPipeline(Defaults(), nil, model.Builtin()).Restore(&Snapshot{join, whole.Reports})
+		return NewPipeline(Defaults(), nil, model.Builtin()).Restore(Snapshot{JoinPart: join, ReportsPart: whole[ReportsPart]})
 	}
 	for i := range snapshot {
 		flipped := slices.Clone(snapshot)

@@ -69,7 +69,7 @@ func randomFeed(random *rand.Rand, rides, disorder int, repeats bool) (feed []se
 // Then the clock runs on until every half has its outcome.
 func (w *world) live(random *rand.Rand, feed []sent, pause time.Duration) {
 	for _, s := range feed {
-		w.publish(event.Lane{s.side, random.Int32N(int32(len(w.lanes) / 2))}, Record{Value: s.value()})
+		w.publish(event.Lane{Side: s.side, Partition: random.Int32N(int32(len(w.lanes) / 2))}, Record{Value: s.value()})
 		for random.IntN(3) > 0 {
 			w.fetch(w.lanes[random.IntN(len(w.lanes))], 1+random.IntN(8))
 		}
@@ -235,7 +235,7 @@ func TestASmallBudgetLosesNoRideOfABacklog(t *testing.T) {
 				if !alike {
 					partition = random.IntN(partitions)
 				}
-				at := chunk{ride / run, event.Lane{side, int32(partition)}}
+				at := chunk{ride / run, event.Lane{Side: side, Partition: int32(partition)}}
 				if tripsFirst {
 					at.number += rides * int(side)
 				}

@@ -11,13 +11,19 @@ import (
 	"github.com/tipstream/tipstream/event"
 )
 
-// Snapshot is all that a pipeline has learned from what it has read. Reports
-// stands apart, so that it can be read without the rest.
+// Snapshot is all that a pipeline has learned from what it has read, in named parts.
+// Each is stored by itself, and can be read without the rest.
 //
 // Each part is a version byte, a body and a CRC-32C of both. The join's body is
 // its [Progress] as JSON, its tables, the receipts not yet met and the recent errors.
 // Numbers are varints, and each string and table starts with its length.
-type Snapshot struct{ Join, Reports []byte }
+type Snapshot map[string][]byte
+
+// The parts of a [Snapshot].
+const (
+	JoinPart    = "join"
+	ReportsPart = "reports"
+)
 
 // Version 1 had no scores with its receipts, and no recent errors.
 const snapshotVersion = 2
@@ -47,7 +53,7 @@ func Unseal(part []byte) ([]byte, error) {
 }
 
 // Snapshot returns a copy of the pipeline's state.
-func (p *Pipeline) Snapshot() *Snapshot {
+func (p *Pipeline) Snapshot() Snapshot {
 	j := p.join
 	e := encoder{append(make([]byte, 0, j.snapshotSize()), snapshotVersion)}
 	progress, _ := json.Marshal(p.Progress()) // numbers and slices of them cannot fail
@@ -96,7 +102,7 @@ func (p *Pipeline) Snapshot() *Snapshot {
 		e.bool(ride.rightClass)
 		e.bool(ride.synthetic)
 	}
-	return &Snapshot{seal(e.b), seal(p.Reports.Append([]byte{snapshotVersion}))}
+	return Snapshot{JoinPart: seal(e.b), ReportsPart: seal(p.Reports.Append([]byte{snapshotVersion}))}
 }
 
 // snapshotSize is an estimate, so that a large snapshot is not copied as it grows.
@@ -111,16 +117,16 @@ func (j *join) snapshotSize() int {
 
 // Restore loads a snapshot into a new pipeline. After an error, the pipeline
 // must be dropped.
-func (p *Pipeline) Restore(snapshot *Snapshot) error {
-	body, errJoin := Unseal(snapshot.Join)
-	sums, errReports := Unseal(snapshot.Reports)
+func (p *Pipeline) Restore(snapshot Snapshot) error {
+	body, errJoin := Unseal(snapshot[JoinPart])
+	sums, errReports := Unseal(snapshot[ReportsPart])
 	if err := cmp.Or(errJoin, errReports); err != nil {
 		return err
 	}
 	if err := p.Reports.Merge(sums); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	d, version := decoder{body}, snapshot.Join[0]
+	d, version := decoder{body}, snapshot[JoinPart][0]
 	var progress Progress
 	if err := json.Unmarshal([]byte(d.text()), &progress); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
@@ -204,7 +210,7 @@ func (d *decoder) int() int64 {
 }
 
 func (d *decoder) position() event.Position {
-	return event.Position{event.Lane{event.Side(d.int()), int32(d.int())}, d.int()}
+	return event.Position{Lane: event.Lane{Side: event.Side(d.int()), Partition: int32(d.int())}, Offset: d.int()}
 }
 
 func (d *decoder) next(n int) []byte {

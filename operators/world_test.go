@@ -23,7 +23,7 @@ type world struct {
 	next     map[event.Lane]int64 // to fetch
 
 	stream   []Output
-	snapshot *Snapshot
+	snapshot Snapshot
 	covered  int // of stream, by snapshot
 	peak     int // of the largest table
 	starts   int
@@ -33,7 +33,7 @@ func newWorld(t *testing.T, config Config, partitions int) *world {
 	w := &world{t: t, config: config, now: 1_700_000_000_000, logs: map[event.Lane][]*Record{}, replays: map[event.ReplayID][]event.Position{}}
 	for _, side := range event.Sides {
 		for partition := range int32(partitions) {
-			w.lanes = append(w.lanes, event.Lane{side, partition})
+			w.lanes = append(w.lanes, event.Lane{Side: side, Partition: partition})
 		}
 	}
 	w.restart()
@@ -48,7 +48,7 @@ func (w *world) publish(lane event.Lane, r Record) {
 
 func (w *world) endReplay(id event.ReplayID) {
 	for _, lane := range w.lanes {
-		w.replays[id] = append(w.replays[id], event.Position{lane, int64(len(w.logs[lane]))})
+		w.replays[id] = append(w.replays[id], event.Position{Lane: lane, Offset: int64(len(w.logs[lane]))})
 	}
 	w.pipeline.EndReplay(id, w.replays[id])
 }

@@ -3,8 +3,10 @@ package state
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -24,9 +26,8 @@ const (
 
 // Checkpoint describes the stored state of a shard at one moment.
 type Checkpoint struct {
-	Join    Blob      `json:"join"`
-	Reports Blob      `json:"reports"`
-	Taken   time.Time `json:"taken"`
+	Parts map[string]Blob `json:"parts"`
+	Taken time.Time       `json:"taken"`
 	// Sequence divides the shard's output: the checkpoint includes the effect of
 	// each of its messages up to here, and of none after.
 	Sequence uint64 `json:"sequence"`
@@ -35,6 +36,28 @@ type Checkpoint struct {
 	Stamp  int64  `json:"stamp"`
 	// Offsets are the next to read.
 	Offsets Offsets `json:"offsets"`
+}
+
+// UnmarshalJSON also reads format 1, which had a field for each of two parts.
+func (c *Checkpoint) UnmarshalJSON(data []byte) error {
+	type plain Checkpoint
+	stored := struct {
+		*plain
+		Join, Reports Blob
+	}{plain: (*plain)(c)}
+	err := json.Unmarshal(data, &stored)
+	if c.Parts == nil {
+		c.Parts = map[string]Blob{"join": stored.Join, "reports": stored.Reports}
+	}
+	return err
+}
+
+// Bytes returns the size of all its parts.
+func (c *Checkpoint) Bytes() (bytes int) {
+	for _, part := range c.Parts {
+		bytes += part.Bytes
+	}
+	return bytes
 }
 
 // Blob is bytes that are stored as a run of messages on a subject of their own.
@@ -48,18 +71,18 @@ type Blob struct {
 func blobSubject(name, rest string) string { return "_tipstream." + name + ".checkpoints." + rest }
 
 // Save stores a checkpoint, makes it the current one, and removes old ones.
-// Until it is current, a crash leaves the one before in force. With no bytes, it
+// Until it is current, a crash leaves the one before in force. With no parts, it
 // has those of the one before, and only says that nothing has happened since.
-func (c *Claim) Save(ctx context.Context, checkpoint Checkpoint, join, reports []byte) error {
+func (c *Claim) Save(ctx context.Context, checkpoint Checkpoint, parts map[string][]byte) error {
 	prefix := blobSubject(c.store.name, fmt.Sprintf("%d.", c.shard))
-	if checkpoint.Taken = time.Now(); join == nil {
-		current := c.Record().Checkpoints[0]
-		checkpoint.Join, checkpoint.Reports = current.Join, current.Reports
-	} else {
-		checkpoint.Join, checkpoint.Reports = Blob{prefix + rand.Text(), len(join)}, Blob{prefix + rand.Text(), len(reports)}
+	checkpoint.Taken, checkpoint.Parts = time.Now(), map[string]Blob{}
+	if parts == nil {
+		checkpoint.Parts = c.Record().Checkpoints[0].Parts
 	}
 	var end uint64
-	for subject, data := range map[string][]byte{checkpoint.Join.Subject: join, checkpoint.Reports.Subject: reports} {
+	for name, data := range parts {
+		subject := prefix + rand.Text()
+		checkpoint.Parts[name] = Blob{subject, len(data)}
 		for chunk := range slices.Chunk(data, chunkBytes) {
 			ack, err := c.store.js.Publish(ctx, subject, chunk, jetstream.WithRetryAttempts(0))
 			if err != nil {
@@ -86,7 +109,7 @@ func (c *Claim) Forget(ctx context.Context, newest int) error {
 // thin chooses the checkpoints to keep: the newest, the one before in case that
 // is damaged, and older ones in case the stream loses its tail.
 func thin(all []Checkpoint) (kept []Checkpoint) {
-	before := slices.IndexFunc(all, func(c Checkpoint) bool { return c.Join != all[0].Join })
+	before := slices.IndexFunc(all, func(c Checkpoint) bool { return !maps.Equal(c.Parts, all[0].Parts) })
 	var anchor time.Time
 	for i, c := range slices.Backward(all) {
 		spaced := c.Taken.Sub(anchor) >= spacing && (i == 0 || all[0].Taken.Sub(all[i-1].Taken) < horizon)
@@ -113,8 +136,9 @@ func (c *Claim) sweep(ctx context.Context, subjects string, end uint64) error {
 		return fmt.Errorf("listing checkpoints: %w", err)
 	}
 	for _, checkpoint := range c.Record().Checkpoints {
-		delete(info.State.Subjects, checkpoint.Join.Subject)
-		delete(info.State.Subjects, checkpoint.Reports.Subject)
+		for _, part := range checkpoint.Parts {
+			delete(info.State.Subjects, part.Subject)
+		}
 	}
 	for subject := range info.State.Subjects {
 		if err := blobs.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(end)); err != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 // format is the version of the records in the state bucket.
-const format = 1
+const format = 2
 
 var (
 	// ErrNoPipeline means that no worker has ever run under a name.

@@ -51,8 +51,8 @@ type parcel struct {
 	bytes    int64
 	last     bool
 
-	checkpoint bool                // is due after it
-	snapshot   *operators.Snapshot // nil if the last one still holds
+	checkpoint bool               // is due after it
+	snapshot   operators.Snapshot // nil if the last one still holds
 	sequence   uint64
 }
 

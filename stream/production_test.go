@@ -50,7 +50,7 @@ func TestAFullStreamDropsOnlyWhatIsInTheLake(t *testing.T) {
 	w := r.start()
 	r.rides(0, 4000)
 	follow := func() error {
-		for _, err := range r.output.Predictions(t.Context(), broker.Subscription{Durable: "slow"}) {
+		for _, err := range r.output.Subscriber().Predictions(t.Context(), broker.Subscription{Durable: "slow"}) {
 			return err
 		}
 		return nil
@@ -200,7 +200,7 @@ func TestACheckpointOfANewerReleaseIsLeftAlone(t *testing.T) {
 	claim, err := store.Claim(t.Context(), 0, "newer")
 	require.NoError(t, err)
 	newer := binary.LittleEndian.AppendUint32([]byte{200}, crc32.Checksum([]byte{200}, crc32.MakeTable(crc32.Castagnoli)))
-	require.NoError(t, errors.Join(claim.Save(t.Context(), state.Checkpoint{}, newer, newer), claim.Release(t.Context(), nil)))
+	require.NoError(t, errors.Join(claim.Save(t.Context(), state.Checkpoint{}, operators.Snapshot{operators.JoinPart: newer, operators.ReportsPart: newer}), claim.Release(t.Context(), nil)))
 	before, err := store.Shard(t.Context(), 0)
 	require.NoError(t, err)
 
@@ -210,7 +210,7 @@ func TestACheckpointOfANewerReleaseIsLeftAlone(t *testing.T) {
 	after, err := store.Shard(t.Context(), 0)
 	require.NoError(t, err)
 	assert.Equal(t, before.Checkpoints, after.Checkpoints)
-	stored, err := store.Load(t.Context(), after.Checkpoints[0].Join)
+	stored, err := store.Load(t.Context(), after.Checkpoints[0].Parts[operators.JoinPart])
 	require.NoError(t, err)
 	assert.Equal(t, newer, stored)
 }

@@ -52,14 +52,13 @@ func (t *task) recover(ctx context.Context) (fetchers []*fetcher, err error) {
 
 // save stores a checkpoint of all that the shard has published up to a sequence.
 // With no snapshot, the pipeline is as it was at the last one.
-func (t *task) save(ctx context.Context, snapshot *operators.Snapshot, progress operators.Progress, sequence uint64) error {
+func (t *task) save(ctx context.Context, snapshot operators.Snapshot, progress operators.Progress, sequence uint64) error {
 	mark, err := t.NATS.MarkAt(ctx, sequence)
 	if err != nil {
 		return err
 	}
-	snapshot = cmp.Or(snapshot, &operators.Snapshot{})
 	checkpoint := state.Checkpoint{Sequence: sequence, Stream: t.streamID, Stamp: mark.Stamp, Offsets: offsetsOf(progress.Offsets)}
-	return t.claim.Save(ctx, checkpoint, snapshot.Join, snapshot.Reports)
+	return t.claim.Save(ctx, checkpoint, snapshot)
 }
 
 var errLostTail = errors.New("the stream has lost messages that it covers, as after a power cut; they will be made again")
@@ -97,13 +96,15 @@ func (t *task) load(ctx context.Context, checkpoint state.Checkpoint) error {
 	if held, err := t.NATS.Holds(ctx, broker.Mark{Sequence: checkpoint.Sequence, Stamp: checkpoint.Stamp}); !held {
 		return cmp.Or(err, errLostTail)
 	}
-	join, errJoin := t.store.Load(ctx, checkpoint.Join)
-	reports, errReports := t.store.Load(ctx, checkpoint.Reports)
-	if err := cmp.Or(errJoin, errReports); err != nil {
-		return err
+	snapshot := operators.Snapshot{}
+	for name, part := range checkpoint.Parts {
+		var err error
+		if snapshot[name], err = t.store.Load(ctx, part); err != nil {
+			return err
+		}
 	}
 	t.pipeline = operators.NewPipeline(t.config.Join, t.config.Atlas, t.Model())
-	return t.pipeline.Restore(&operators.Snapshot{Join: join, Reports: reports})
+	return t.pipeline.Restore(snapshot)
 }
 
 // readBack shows the pipeline what the shard published after a sequence. It

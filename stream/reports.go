@@ -120,7 +120,7 @@ func (p *Pipeline) storedSums(ctx context.Context, shard int, result *Report) (s
 		return nil, err
 	}
 	for i, checkpoint := range record.Checkpoints {
-		if sums, err = p.store.Load(ctx, checkpoint.Reports); err == nil {
+		if sums, err = p.store.Load(ctx, checkpoint.Parts[operators.ReportsPart]); err == nil {
 			sums, err = operators.Unseal(sums)
 		}
 		if (record.Owner != "" || i > 0) && (result.AsOf.IsZero() || checkpoint.Taken.Before(result.AsOf)) {

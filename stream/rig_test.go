@@ -25,7 +25,7 @@ type rig struct {
 	config stream.Config
 	kafka  *kgo.Client
 	admin  *kadm.Client
-	output *broker.Subscriber
+	output *broker.NATS
 }
 
 func newRig(t *testing.T) *rig {
@@ -40,7 +40,7 @@ func newRigOn(t *testing.T, brokers broker.Config) *rig {
 	r.kafka = r.client()
 	r.admin = kadm.NewClient(r.kafka)
 	var err error
-	r.output, err = broker.NewSubscriber(t.Context(), r.config.Brokers)
+	r.output, err = broker.DialNATS(t.Context(), r.config.Brokers)
 	require.NoError(t, err)
 	t.Cleanup(r.output.Close)
 	return r

@@ -164,7 +164,7 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 		}
 		if len(record.Checkpoints) > 0 {
 			newest := record.Checkpoints[0]
-			shard.Checkpoint, shard.StateBytes = newest.Taken, newest.Join.Bytes+newest.Reports.Bytes
+			shard.Checkpoint, shard.StateBytes = newest.Taken, newest.Bytes()
 		}
 		status.Shards = append(status.Shards, shard)
 		if stored.Model != "" && record.Renewed.After(latest) {

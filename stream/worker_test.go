@@ -127,7 +127,7 @@ func TestAllTripsThenAllFaresWithinASmallBudget(t *testing.T) {
 func TestShardsMoveBetweenWorkers(t *testing.T) {
 	r := newRig(t)
 	r.config.Shards = 4
-	testbed.ForgetIDs(t, r.output.NATS)
+	testbed.ForgetIDs(t, r.output)
 	first := r.start()
 	r.rides(0, 2000)
 	r.config.Shards = 0
@@ -195,7 +195,7 @@ func TestDeletedOffsetsStopTheWorkerUntilAccepted(t *testing.T) {
 
 func TestALostCheckpointFallsBackToTheOneBefore(t *testing.T) {
 	r := newRig(t)
-	testbed.ForgetIDs(t, r.output.NATS)
+	testbed.ForgetIDs(t, r.output)
 	for round := range 3 {
 		w := r.start()
 		r.rides(round*500, round*500+500)
@@ -209,8 +209,8 @@ func TestALostCheckpointFallsBackToTheOneBefore(t *testing.T) {
 	blobs, err := r.output.JetStream.Stream(t.Context(), r.output.Stream()+"_CHECKPOINTS")
 	require.NoError(t, err)
 	require.Less(t, len(shard.Checkpoints), 4)
-	require.EqualValues(t, 2*len(shard.Checkpoints), blobs.CachedInfo().State.NumSubjects, "older checkpoints are removed")
-	require.NoError(t, blobs.Purge(t.Context(), jetstream.WithPurgeSubject(shard.Checkpoints[0].Join.Subject)))
+	require.EqualValues(t, len(shard.Checkpoints[0].Parts)*len(shard.Checkpoints), blobs.CachedInfo().State.NumSubjects, "older checkpoints are removed")
+	require.NoError(t, blobs.Purge(t.Context(), jetstream.WithPurgeSubject(shard.Checkpoints[0].Parts[operators.JoinPart].Subject)))
 
 	w := r.start()
 	r.rides(1500, 2000)
@@ -220,7 +220,7 @@ func TestALostCheckpointFallsBackToTheOneBefore(t *testing.T) {
 
 func TestOutputThatIsRefusedIsPublishedLater(t *testing.T) {
 	r := newRig(t)
-	testbed.ForgetIDs(t, r.output.NATS)
+	testbed.ForgetIDs(t, r.output)
 	limit := func(messages int64) {
 		out, err := r.output.JetStream.Stream(t.Context(), r.output.Stream())
 		require.NoError(t, err)
@@ -254,7 +254,7 @@ func TestSubscriptions(t *testing.T) {
 	}
 	r.drained(w, 8)
 	take := func(sub broker.Subscription, n int) (medallions []string) {
-		for p, err := range r.output.Predictions(t.Context(), sub) {
+		for p, err := range r.output.Subscriber().Predictions(t.Context(), sub) {
 			require.NoError(t, err)
 			if medallions = append(medallions, p.Trip.Medallion); len(medallions) == n {
 				break

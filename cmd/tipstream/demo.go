@@ -110,7 +110,7 @@ func drive(ctx context.Context, p *processor, feed synthetic.Config, rate float6
 	if err := publisher.Publish(ctx, batch); err != nil {
 		return err
 	}
-	ends, err := publisher.Ends(ctx)
+	ends, err := p.Kafka.Ends(ctx)
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func drive(ctx context.Context, p *processor, feed synthetic.Config, rate float6
 // showSome prints predictions at a rate that a person can follow.
 func (a *app) showSome(ctx context.Context, p *processor) error {
 	show, shown := a.messagePrinter(a.stdout, broker.Predictions), time.Time{}
-	for message, err := range (&broker.Subscriber{NATS: p.NATS}).Messages(ctx, broker.Predictions, broker.Subscription{}) {
+	for message, err := range p.NATS.Subscriber().Messages(ctx, broker.Predictions, broker.Subscription{}) {
 		if err == nil && time.Since(shown) > 400*time.Millisecond {
 			shown, err = time.Now(), show(message.Data)
 		}

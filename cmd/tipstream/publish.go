@@ -60,6 +60,7 @@ func (a *app) publish(ctx context.Context, side event.Side) error {
 		return err
 	}
 	defer publisher.Close()
+	topics, _ := brokers.Resolve() // The names have been checked.
 
 	// Reading runs ahead, so a batch is whatever came while the last was sent.
 	records := make(chan broker.Record, publishBatch)
@@ -83,7 +84,7 @@ func (a *app) publish(ctx context.Context, side event.Side) error {
 			return fmt.Errorf("interrupted after %s", english.Plural(sent, side.Half(), ""))
 		case first, more := <-records:
 			if !more {
-				if a.notef("sent %s to %s", english.Plural(sent, side.Half(), ""), publisher.Topic(side)); bad > 0 && readErr == nil {
+				if a.notef("sent %s to %s", english.Plural(sent, side.Half(), ""), topics.Topic(side)); bad > 0 && readErr == nil {
 					return fmt.Errorf("%s left out", english.Plural(bad, "bad line", ""))
 				}
 				return readErr

@@ -100,7 +100,12 @@ func (a *app) replay(ctx context.Context, brokers broker.Config, inputs *files, 
 	} else if !errors.Is(err, state.ErrNoPipeline) {
 		return nil, err
 	}
-	publisher, err := broker.NewPublisher(ctx, brokers)
+	kafka, err := broker.DialKafka(ctx, brokers)
+	if err != nil {
+		return nil, err
+	}
+	defer kafka.Close()
+	publisher, err := kafka.Publisher(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +150,7 @@ func (a *app) replay(ctx context.Context, brokers broker.Config, inputs *files, 
 	if !plan.Replay.Started.IsZero() {
 		a.notef("resuming an interrupted replay, of which at least %s records were sent", humanize.Comma(plan.Replay.Sent))
 	}
-	replayer := ingest.Replayer{Publisher: publisher, NATS: nats, Register: register, Speed: speed, Progress: a.progress.show}
+	replayer := ingest.Replayer{Publisher: publisher, Kafka: kafka, NATS: nats, Register: register, Speed: speed, Progress: a.progress.show}
 	defer a.progress.clear()
 	if err := replayer.Send(ctx, sorted, plan); ctx.Err() != nil {
 		return nil, errInterrupted

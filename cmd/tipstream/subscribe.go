@@ -61,18 +61,18 @@ func (a *app) subscribe(ctx context.Context, feed broker.Feed, sub broker.Subscr
 	if err != nil {
 		return err
 	}
-	subscriber, err := broker.NewSubscriber(ctx, brokers)
+	nats, err := broker.DialNATS(ctx, brokers)
 	if err != nil {
 		return err
 	}
-	defer subscriber.Close()
-	if last, err := subscriber.LastSequence(ctx); err == nil && last == 0 && a.format == formatTable {
-		a.notef("waiting for the first message of the pipeline %q", subscriber.Name)
+	defer nats.Close()
+	if last, err := nats.LastSequence(ctx); err == nil && last == 0 && a.format == formatTable {
+		a.notef("waiting for the first message of the pipeline %q", nats.Name)
 	}
 	out := bufio.NewWriterSize(a.stdout, 64<<10)
 	show := a.messagePrinter(out, feed)
 	var failure error
-	for message, err := range subscriber.Messages(ctx, feed, sub) {
+	for message, err := range nats.Subscriber().Messages(ctx, feed, sub) {
 		if ctx.Err() != nil && err != nil {
 			break
 		}

@@ -23,7 +23,7 @@ const bookmarkFormat = 1
 // second and when stopped. A JetStream durable would hold back the messages
 // that a stopped subscriber had fetched ahead, and deliver them out of order.
 func (s *Subscriber) keepBookmark(ctx context.Context, key string, position *atomic.Pointer[Mark]) (stop func(), err error) {
-	bucket, err := s.Bucket(ctx, "BOOKMARKS")
+	bucket, err := s.nats.Bucket(ctx, "BOOKMARKS")
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ const MaxPublishBytes = 1_000_000
 // return once every replica has their records, so give each call all that is at
 // hand. It is safe for concurrent use.
 type Publisher struct {
-	*Kafka
+	kafka  *Kafka
 	writer *kafka.Writer
 }
 
@@ -28,8 +28,16 @@ func NewPublisher(ctx context.Context, config Config) (*Publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := k.EnsureTopics(ctx); err != nil {
+	publisher, err := k.Publisher(ctx)
+	if err != nil {
 		k.Close()
+	}
+	return publisher, err
+}
+
+// Publisher returns a publisher that uses the connection, and makes the topics if they do not exist.
+func (k *Kafka) Publisher(ctx context.Context) (*Publisher, error) {
+	if _, err := k.EnsureTopics(ctx); err != nil {
 		return nil, err
 	}
 	return &Publisher{k, &kafka.Writer{
@@ -45,7 +53,7 @@ func NewPublisher(ctx context.Context, config Config) (*Publisher, error) {
 
 // Close releases the connection.
 func (p *Publisher) Close() error {
-	defer p.Kafka.Close()
+	defer p.kafka.Close()
 	return p.writer.Close()
 }
 
@@ -93,7 +101,7 @@ func NewRecord(side event.Side, json []byte) (Record, error) {
 func (p *Publisher) Publish(ctx context.Context, records []Record) error {
 	messages := make([]kafka.Message, len(records))
 	for i, r := range records {
-		messages[i] = kafka.Message{Topic: p.Topic(r.Side), Key: []byte(r.Medallion), Value: r.JSON}
+		messages[i] = kafka.Message{Topic: p.kafka.Topic(r.Side), Key: []byte(r.Medallion), Value: r.JSON}
 		if r.Row.Replay != 0 {
 			messages[i].Headers = []kafka.Header{{Key: replayHeader, Value: r.Row.encode()}}
 		}

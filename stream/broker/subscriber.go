@@ -23,7 +23,7 @@ import (
 // Each of its sequences runs until the loop breaks or yields an error, which is
 // the context's if that ends; only a *[GapError] is followed by more. It waits for a
 // pipeline that has not started, and through outages of NATS.
-type Subscriber struct{ *NATS }
+type Subscriber struct{ nats *NATS }
 
 // NewSubscriber connects to NATS.
 func NewSubscriber(ctx context.Context, config Config) (*Subscriber, error) {
@@ -31,8 +31,14 @@ func NewSubscriber(ctx context.Context, config Config) (*Subscriber, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Subscriber{n}, nil
+	return n.Subscriber(), nil
 }
+
+// Subscriber returns a subscriber that uses the connection.
+func (n *NATS) Subscriber() *Subscriber { return &Subscriber{n} }
+
+// Close releases the connection.
+func (s *Subscriber) Close() { s.nats.Close() }
 
 // Subscription says what to receive. The zero value is everything in the stream,
 // and then all that follows.
@@ -88,16 +94,16 @@ func (s *Subscriber) Messages(ctx context.Context, feed Feed, sub Subscription) 
 }
 
 func (s *Subscriber) follow(ctx context.Context, feed Feed, sub Subscription, yield func(Message, error) bool) (err error) {
-	span := Span{Subject: s.Subject(feed), Follow: true}
+	span := Span{Subject: s.nats.Subject(feed), Follow: true}
 	if sub.Medallion != "" {
 		if !feed.ByMedallion() {
 			return fmt.Errorf("%s cannot be chosen by medallion", feed)
 		}
-		span.Subject = s.RideSubject(feed, sub.Medallion)
+		span.Subject = s.nats.RideSubject(feed, sub.Medallion)
 	}
 	var start Mark
 	if sub.FromNow {
-		if start, err = s.LastMark(ctx); err != nil {
+		if start, err = s.nats.LastMark(ctx); err != nil {
 			return err
 		}
 	}
@@ -115,7 +121,7 @@ func (s *Subscriber) follow(ctx context.Context, feed Feed, sub Subscription, yi
 	}
 	// Whatever goes wrong from here on is NATS's trouble, which is waited out.
 	for s.deliver(ctx, span, &handled, yield) != nil {
-		if s.JetStream.Conn().IsClosed() {
+		if s.nats.JetStream.Conn().IsClosed() {
 			return nats.ErrConnectionClosed
 		}
 		if err := Pause(ctx, 250*time.Millisecond); err != nil {
@@ -136,13 +142,13 @@ func (e *GapError) Error() string {
 // deliver yields what follows the last message handled. It returns nil if the
 // caller has had enough.
 func (s *Subscriber) deliver(ctx context.Context, span Span, handled *atomic.Pointer[Mark], yield func(Message, error) bool) (err error) {
-	if span.After, err = s.Rewind(ctx, *handled.Load()); err != nil {
+	if span.After, err = s.nats.Rewind(ctx, *handled.Load()); err != nil {
 		return err
 	}
 	passed, pending := span.After, uint64(math.MaxUint64)
 	// noteGap tells of any messages that went unread, up to a sequence.
 	noteGap := func(upTo uint64) (more bool, err error) {
-		extent, err := s.Describe(ctx)
+		extent, err := s.nats.Describe(ctx)
 		if err != nil || passed == 0 || min(extent.First-1, upTo) <= passed {
 			return true, err
 		}
@@ -150,18 +156,18 @@ func (s *Subscriber) deliver(ctx context.Context, span Span, handled *atomic.Poi
 	}
 	if more, err := noteGap(math.MaxUint64); !more || err != nil {
 		return err
-	} else if extent, err := s.Describe(ctx); err == nil && extent.First > 0 {
+	} else if extent, err := s.nats.Describe(ctx); err == nil && extent.First > 0 {
 		passed = max(passed, extent.First-1)
 	}
 	// A feed that is quiet must not seem to have fallen behind.
 	span.Idle = func(mark Mark) error {
-		if extent, err := s.Describe(ctx); err == nil && extent.First <= passed+1 {
+		if extent, err := s.nats.Describe(ctx); err == nil && extent.First <= passed+1 {
 			passed = mark.Sequence
 			handled.Store(&mark)
 		}
 		return nil
 	}
-	for message, err := range s.Read(ctx, span) {
+	for message, err := range s.nats.Read(ctx, span) {
 		if err != nil {
 			return err
 		}
@@ -184,7 +190,7 @@ func (s *Subscriber) deliver(ctx context.Context, span Span, handled *atomic.Poi
 
 func (s *Subscriber) awaitStream(ctx context.Context) error {
 	for {
-		if _, err := s.JetStream.Stream(ctx, s.Stream()); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		if _, err := s.nats.JetStream.Stream(ctx, s.nats.Stream()); !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
 		}
 		if err := Pause(ctx, 200*time.Millisecond); err != nil {
