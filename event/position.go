@@ -45,3 +45,15 @@ func (id *ReplayID) UnmarshalText(text []byte) error {
 	*id = ReplayID(n)
 	return err
 }
+
+// Witness is one record that was read from a partition. While the partition still has it, it has
+// lost nothing before it. The leader's epoch alone would not show a log that was restored from a
+// backup, or cut by a power failure.
+type Witness struct {
+	Offset      int64 `json:"offset"`
+	LeaderEpoch int32 `json:"leader_epoch"`
+	// Digest is of its key, value and time.
+	Digest uint64 `json:"digest"`
+	// Appended is its time in milliseconds if the broker stamped it, and otherwise 0.
+	Appended int64 `json:"appended,omitempty"`
+}

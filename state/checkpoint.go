@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tipstream/tipstream/event"
 )
 
 // ErrIncomplete means that part of a checkpoint is no longer stored.
@@ -34,8 +36,13 @@ type Checkpoint struct {
 	// Stream and Stamp identify the stream, and its message with that sequence.
 	Stream string `json:"stream"`
 	Stamp  int64  `json:"stamp"`
-	// Offsets are the next to read.
-	Offsets Offsets `json:"offsets"`
+	// LastOutput is the sequence of the last of those messages, or 0 if the stream has none.
+	LastOutput uint64 `json:"last_output"`
+	// Offsets are the next to read, in the topics with these ids.
+	Offsets Offsets   `json:"offsets"`
+	Topics  [2]string `json:"topic_ids"`
+	// Witnesses holds, by side and partition, what shows that Kafka has lost none of what was read.
+	Witnesses [2]map[int32]event.Witness `json:"witnesses"`
 }
 
 // UnmarshalJSON also reads format 1, which had a field for each of two parts.
@@ -48,6 +55,7 @@ func (c *Checkpoint) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &stored)
 	if c.Parts == nil {
 		c.Parts = map[string]Blob{"join": stored.Join, "reports": stored.Reports}
+		c.LastOutput = c.Sequence
 	}
 	return err
 }
@@ -73,31 +81,47 @@ func blobSubject(name, rest string) string { return "_tipstream." + name + ".che
 // Save stores a checkpoint, makes it the current one, and removes old ones.
 // Until it is current, a crash leaves the one before in force. With no parts, it
 // has those of the one before, and only says that nothing has happened since.
-func (c *Claim) Save(ctx context.Context, checkpoint Checkpoint, parts map[string][]byte) error {
-	prefix := blobSubject(c.store.name, fmt.Sprintf("%d.", c.shard))
+//
+// It keeps a checkpoint whose output, up to the sequence sunk, every sink has.
+func (c *Claim) Save(ctx context.Context, checkpoint Checkpoint, parts map[string][]byte, sunk uint64) error {
 	checkpoint.Taken, checkpoint.Parts = time.Now(), map[string]Blob{}
 	if parts == nil {
 		checkpoint.Parts = c.Record().Checkpoints[0].Parts
 	}
-	var end uint64
 	for name, data := range parts {
-		subject := prefix + rand.Text()
-		checkpoint.Parts[name] = Blob{subject, len(data)}
-		for chunk := range slices.Chunk(data, chunkBytes) {
-			ack, err := c.store.js.Publish(ctx, subject, chunk, jetstream.WithRetryAttempts(0))
-			if err != nil {
-				return fmt.Errorf("storing a checkpoint: %w", err)
-			}
-			end = ack.Sequence
+		blob := Blob{Subject: c.blobPrefix() + rand.Text(), Bytes: len(data)}
+		checkpoint.Parts[name] = blob
+		if err := c.store.putBlob(ctx, blob, data); err != nil {
+			c.discard(ctx, checkpoint)
+			return fmt.Errorf("storing a checkpoint: %w", err)
 		}
 	}
 	err := c.update(ctx, func(record *Shard) {
-		record.Checkpoints = thin(append([]Checkpoint{checkpoint}, record.Checkpoints...))
+		record.Checkpoints = thin(append([]Checkpoint{checkpoint}, record.Checkpoints...), sunk)
 	})
-	if err != nil || end == 0 {
+	if err != nil || parts == nil {
 		return err
 	}
-	return c.sweep(ctx, prefix+"*", end)
+	return c.sweep(ctx)
+}
+
+func (c *Claim) blobPrefix() string { return blobSubject(c.store.name, fmt.Sprintf("%d.", c.shard)) }
+
+func (s *Store) putBlob(ctx context.Context, blob Blob, data []byte) error {
+	for chunk := range slices.Chunk(data, min(chunkBytes, int(s.js.Conn().MaxPayload()))) {
+		if _, err := s.js.Publish(ctx, blob.Subject, chunk, jetstream.WithRetryAttempts(0)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// discard removes a checkpoint that was cut short. If it filled the storage, nothing else could be
+// written until then.
+func (c *Claim) discard(ctx context.Context, checkpoint Checkpoint) {
+	for _, part := range checkpoint.Parts {
+		_ = c.store.blobs.Purge(ctx, jetstream.WithPurgeSubject(part.Subject)) // or else the next owner sweeps it up
+	}
 }
 
 // Forget drops the newest checkpoints, which cannot be used, and the status that
@@ -107,8 +131,10 @@ func (c *Claim) Forget(ctx context.Context, newest int) error {
 }
 
 // thin chooses the checkpoints to keep: the newest, the one before in case that
-// is damaged, and older ones in case the stream loses its tail.
-func thin(all []Checkpoint) (kept []Checkpoint) {
+// is damaged, older ones in case the stream loses its tail, and the newest whose
+// output is all in the sinks, in case the stream is lost.
+func thin(all []Checkpoint, sunk uint64) (kept []Checkpoint) {
+	safe := slices.IndexFunc(all, func(c Checkpoint) bool { return c.Stream == all[0].Stream && c.LastOutput <= sunk })
 	before := slices.IndexFunc(all, func(c Checkpoint) bool { return !maps.Equal(c.Parts, all[0].Parts) })
 	var anchor time.Time
 	for i, c := range slices.Backward(all) {
@@ -116,7 +142,7 @@ func thin(all []Checkpoint) (kept []Checkpoint) {
 		if spaced {
 			anchor = c.Taken
 		}
-		if spaced || i == 0 || i == before {
+		if spaced || i == 0 || i == before || i == safe {
 			kept = append(kept, c)
 		}
 	}
@@ -124,16 +150,19 @@ func thin(all []Checkpoint) (kept []Checkpoint) {
 	return kept
 }
 
-// sweep removes the shard's checkpoints that its record does not list. It stops
-// at end, so that it cannot touch those of a later owner.
-func (c *Claim) sweep(ctx context.Context, subjects string, end uint64) error {
+// sweep removes the shard's checkpoints that its record does not list.
+func (c *Claim) sweep(ctx context.Context) error {
 	blobs, err := c.store.js.Stream(ctx, blobsName(c.store.name))
 	if err != nil {
 		return err
 	}
-	info, err := blobs.Info(ctx, jetstream.WithSubjectFilter(subjects))
+	info, err := blobs.Info(ctx, jetstream.WithSubjectFilter(c.blobPrefix()+"*"))
 	if err != nil {
 		return fmt.Errorf("listing checkpoints: %w", err)
+	}
+	// If the claim still holds after the listing, none of these is a later owner's.
+	if err := c.update(ctx, func(*Shard) {}); err != nil {
+		return err
 	}
 	for _, checkpoint := range c.Record().Checkpoints {
 		for _, part := range checkpoint.Parts {
@@ -141,7 +170,7 @@ func (c *Claim) sweep(ctx context.Context, subjects string, end uint64) error {
 		}
 	}
 	for subject := range info.State.Subjects {
-		if err := blobs.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(end)); err != nil {
+		if err := blobs.Purge(ctx, jetstream.WithPurgeSubject(subject)); err != nil {
 			return fmt.Errorf("removing an old checkpoint: %w", err)
 		}
 	}

@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Lease is how long after renewing its claim an owner may go on publishing.
-const Lease = 3 * time.Second
+// Heartbeat is how often an owner stores its record, at the least. That is only for show.
+const Heartbeat = time.Second
 
 // ErrFenced means that another worker has claimed the shard.
 var ErrFenced = errors.New("another worker has claimed the shard")
@@ -50,17 +49,15 @@ func (s *Store) shard(ctx context.Context, shard int) (record Shard, revision ui
 //
 // After any error, the claim must be dropped: the write may have been stored.
 type Claim struct {
-	store   *Store
-	shard   int
-	renewed atomic.Pointer[time.Time]
+	store *Store
+	shard int
 
 	mu       sync.Mutex
 	record   Shard
 	revision uint64
 }
 
-// Claim takes a shard, whoever has it. When it returns, the earlier owner can
-// store nothing more, and its lease on publishing has run out.
+// Claim takes a shard, whoever has it. When it returns, the earlier owner can store no more checkpoints.
 func (s *Store) Claim(ctx context.Context, shard int, owner string) (*Claim, error) {
 	for {
 		before, revision, err := s.shard(ctx, shard)
@@ -68,21 +65,13 @@ func (s *Store) Claim(ctx context.Context, shard int, owner string) (*Claim, err
 			return nil, err
 		}
 		c := &Claim{store: s, shard: shard, record: before, revision: revision}
-		if err := c.update(ctx, func(record *Shard) { record.Owner = owner }); errors.Is(err, ErrFenced) {
-			continue // The earlier owner renewed in between.
+		err = c.update(ctx, func(record *Shard) { record.Owner = owner })
+		if errors.Is(err, ErrFenced) {
+			continue // The earlier owner stored its record in between.
 		} else if err != nil {
 			return nil, err
 		}
-		var left time.Duration
-		if before.Owner != "" {
-			left = min(Lease, Lease-time.Since(before.Renewed))
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(left):
-			return c, nil
-		}
+		return c, c.sweep(ctx) // An earlier owner may have left half a checkpoint.
 	}
 }
 
@@ -93,15 +82,12 @@ func (c *Claim) Record() Shard {
 	return c.record
 }
 
-// Age returns the time since the claim was last known to hold.
-func (c *Claim) Age() time.Duration { return time.Since(*c.renewed.Load()) }
-
-// Renew extends the lease and stores the shard's status.
+// Renew stores the shard's status.
 func (c *Claim) Renew(ctx context.Context, status []byte) error {
 	return c.update(ctx, func(record *Shard) { record.Status = status })
 }
 
-// Release stores a last status and lets the next owner start at once.
+// Release stores a last status and says that the last checkpoint covers all the output.
 func (c *Claim) Release(ctx context.Context, status []byte) error {
 	return c.update(ctx, func(record *Shard) { record.Owner, record.Status = "", status })
 }
@@ -109,20 +95,15 @@ func (c *Claim) Release(ctx context.Context, status []byte) error {
 func (c *Claim) update(ctx context.Context, change func(*Shard)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now, record := time.Now(), c.record
+	record := c.record
 	change(&record)
-	record.Format, record.Renewed = format, now
-	value, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	revision, err := c.store.bucket.Update(ctx, shardKey(c.shard), value, c.revision)
-	if errors.Is(err, jetstream.ErrKeyExists) || errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
+	record.Format, record.Renewed = format, time.Now()
+	revision, err := c.store.swap(ctx, shardKey(c.shard), record, c.revision)
+	if errors.Is(err, ErrChanged) {
 		return ErrFenced
 	} else if err != nil {
 		return fmt.Errorf("storing the shard's record: %w", err)
 	}
 	c.record, c.revision = record, revision
-	c.renewed.Store(&now)
 	return nil
 }

@@ -9,10 +9,24 @@ type Lake struct {
 	// Version is that of the Delta table, or -1 before its first commit.
 	Version int64 `json:"version"`
 	Rides   int64 `json:"rides"`
-	// Sequence is that of the last message of the output stream that it has passed.
+	// Sequence is that of the last message of the output stream that it has passed, and Stream
+	// that stream's id. Format 1 did not give the id.
 	Sequence uint64 `json:"sequence"`
+	Stream   string `json:"stream,omitempty"`
+	// SetAside counts the messages that could not be read as rides.
+	SetAside int `json:"set_aside"`
+	// Gap is set if messages have gone from the stream before the lake had them.
+	Gap bool `json:"gap,omitempty"`
 	// Paused is why the writer cannot go on, if it cannot.
 	Paused string `json:"paused,omitempty"`
+}
+
+// Passed returns the last sequence of a stream that the lake has passed.
+func (l *Lake) Passed(streamID string) uint64 {
+	if l.Stream != "" && l.Stream != streamID {
+		return 0
+	}
+	return l.Sequence
 }
 
 const lakeKey = "lake"

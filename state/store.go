@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tipstream/tipstream/event"
 )
 
 // format is the version of the records in the state bucket.
@@ -50,6 +52,25 @@ type Layout struct {
 // Offsets holds an offset for each side and partition.
 type Offsets [2]map[int32]int64
 
+// OffsetsOf returns the offsets of some positions.
+func OffsetsOf(positions []event.Position) Offsets {
+	offsets := Offsets{{}, {}}
+	for _, at := range positions {
+		offsets[at.Side][at.Partition] = at.Offset
+	}
+	return offsets
+}
+
+// Positions lists the offsets.
+func (o Offsets) Positions() (positions []event.Position) {
+	for _, side := range event.Sides {
+		for partition, offset := range o[side] {
+			positions = append(positions, event.Position{Lane: event.Lane{Side: side, Partition: partition}, Offset: offset})
+		}
+	}
+	return positions
+}
+
 const layoutKey = "layout"
 
 func bucketName(name string) string { return strings.ToUpper(name) + "_STATE" }
@@ -79,12 +100,13 @@ func Open(ctx context.Context, js jetstream.JetStream, name string) (*Store, err
 }
 
 // Create makes a pipeline. If another worker is first, its layout stands.
-func Create(ctx context.Context, js jetstream.JetStream, name string, replicas int, layout Layout) (*Store, error) {
-	_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: blobsName(name), Subjects: []string{blobSubject(name, ">")}, Replicas: replicas})
+func Create(ctx context.Context, js jetstream.JetStream, name string, layout Layout) (*Store, error) {
+	subjects := []string{blobSubject(name, ">")}
+	_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: blobsName(name), Subjects: subjects})
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		return nil, fmt.Errorf("making the stream %s: %w", blobsName(name), err)
 	}
-	bucket, err := js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketName(name), Replicas: replicas})
+	bucket, err := js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketName(name)})
 	if err != nil {
 		return nil, fmt.Errorf("making the bucket %s: %w", bucketName(name), err)
 	}

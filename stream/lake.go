@@ -1,158 +1,146 @@
 package stream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
 	"time"
 
-	"github.com/tipstream/tipstream/internal/trouble"
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/sink"
 )
 
-// lakeWriter lands settled rides in the lake. It is one more consumer of the
-// output stream, and the lake itself says how far it has got. So it can stop or
-// fail at any moment. It sets the pace of a backlog, but never holds up live traffic.
-type lakeWriter struct {
-	*Worker
-	stop    context.CancelFunc
-	stopped chan error
+// writeLake keeps the lake up with the stream until ctx ends, and then lands what is left.
+func (w *Worker) writeLake(ctx context.Context) error {
+	if w.config.Lake == "" {
+		return nil
+	}
+	s := &lakeSink{dir: w.config.Lake, guard: w.guard, store: w.store, log: w.config.Log}
+	follower := sink.Follower{
+		Name: "the lake", Sink: s, NATS: w.NATS, Handover: w.handover, Log: w.config.Log,
+		Every: w.config.LakeEvery, Urgent: w.retention.Urgent,
+		Advanced: s.advanced, Paused: s.paused,
+		Source: func() sink.Source {
+			identity := w.guard.identity()
+			return sink.Source{ID: identity.Stream, Intact: identity.Intact}
+		},
+	}
+	return follower.Run(ctx)
 }
 
-// followLake starts or stops the lake's writer, which belongs to shard 0's owner.
-// It outlives a term, so that a rebalance does not wait for it. A writer that is
-// stopped lands what is left, and then sends on the channel.
-func (w *Worker) followLake(ctx context.Context, owner bool) (stopped <-chan error) {
-	w.lakeOwner.Store(owner)
-	switch {
-	case owner && w.lake == nil && w.config.Lake != "":
-		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-		writer := &lakeWriter{w, stop, make(chan error, 1)}
-		go func() { writer.stopped <- writer.run(ctx) }()
-		w.lake = writer
-	case owner && w.config.Lake == "":
-		w.abandonLake(ctx)
-	case !owner && w.lake != nil:
-		writer := w.lake
-		w.lake = nil
-		writer.stop()
-		return writer.stopped
-	}
-	return nil
+// lakeSink is the lake as a [sink.Sink]. It also keeps the lake's part of the status.
+type lakeSink struct {
+	dir   string
+	guard *guard
+	store *state.Store
+	log   *slog.Logger
+
+	table    *lake.Table // nil after a failure
+	streamID string
+	after    lake.Mark
+	batch    *lake.Batch
 }
 
-// abandonLake says so if the pipeline has a lake, which this worker will not write.
-func (w *Worker) abandonLake(ctx context.Context) {
-	if status, err := w.store.Lake(ctx); err == nil && status.Path != "" {
-		status.Paused = "the worker of shard 0 has --lake off, so the stream drops rides without waiting for the lake"
-		w.config.Log.Warn(status.Paused, "lake", status.Path)
-		_ = w.store.SetLake(ctx, status) // It has been logged.
-	}
-}
-
-// run commits at intervals until stop ends, and then lands all that is left.
-func (l *lakeWriter) run(stop context.Context) error {
-	ctx := context.WithoutCancel(stop)
-	failure := trouble.Log{Logger: l.config.Log, Patience: time.Second}
-	var table *lake.Table
-	for conflicts := 0; ; {
-		last := stop.Err() != nil
-		var err error
-		if table == nil {
-			table, err = lake.Open(l.config.Lake, lake.Latest)
-		}
-		if err == nil {
-			err = l.land(ctx, stop, table, !last)
-		}
-		if conflicts++; errors.Is(err, lake.ErrConflict) && conflicts < 3 {
-			continue
-		}
-		if conflicts = 0; err != nil {
-			l.showLake(ctx, func(s *state.Lake) { s.Paused = err.Error() })
-		}
-		switch {
-		case last && err != nil:
-			return fmt.Errorf("the lake is behind, and the next run will catch up: %w", err)
-		case last:
-			return nil
-		case err != nil:
-			failure.Report("the lake is paused; its rides are safe in the stream", err)
-			table = nil
-			_ = broker.Pause(stop, min(2*time.Second, l.config.LakeEvery)) // The loop sees a stop.
-		default:
-			failure.Clear("the lake is being written again")
+func (s *lakeSink) Begin(streamID string, rewind func(broker.Mark) (uint64, error)) (_ broker.Mark, err error) {
+	if s.table == nil {
+		if s.table, err = lake.Open(s.dir, lake.Latest); err != nil {
+			return broker.Mark{}, err
 		}
 	}
-}
-
-// land makes one commit, of what the stream holds now or, with follow, of what
-// it gets within one interval.
-func (l *lakeWriter) land(ctx, stop context.Context, table *lake.Table, follow bool) error {
-	ctx, cancel := l.NATS.WhileConnected(ctx)
-	defer cancel()
-	stream, err := l.NATS.Describe(ctx)
-	if err != nil {
-		return err
+	if s.table.ID() != s.guard.identity().Lake {
+		return broker.Mark{}, fmt.Errorf("%s: %w", s.dir, lake.ErrReplaced)
 	}
-	after, err := table.Resume(stream.ID, func(mark lake.Mark) (bool, error) { return l.NATS.Holds(ctx, broker.Mark(mark)) })
-	if err != nil {
-		return err
-	}
-	if after.Sequence+1 < stream.First {
-		l.config.Log.Warn("the stream has dropped messages that this lake never had", "from", after.Sequence+1, "to", stream.First-1)
-	}
-	l.showLake(ctx, func(s *state.Lake) { s.Sequence, s.Version, s.Rides = after.Sequence, table.Version, table.Rows() })
-	reading, enough := context.WithCancel(ctx)
-	defer enough()
-	if follow {
-		go func() { l.awaitInterval(reading, stop); enough() }()
-	}
-	rides := landing{l.Worker, stream.ID, table.Begin(stream.ID), after}
-	defer rides.batch.Abort()
-	if follow && l.handover != nil {
-		err = rides.receive(reading)
-	} else {
-		err = rides.read(reading, follow, toTheEnd)
-	}
-	if err := cmp.Or(context.Cause(ctx), err); err != nil {
-		return err
-	}
-	if err := rides.commit(ctx, after); err != nil {
-		return err
-	}
-	// A failure here costs only speed.
-	if err := table.Maintain(); err != nil {
-		l.config.Log.Warn("the lake could not be tidied", "cause", err)
-	}
-	l.showLake(ctx, func(s *state.Lake) {
-		*s = state.Lake{Sequence: rides.through.Sequence, Version: table.Version, Rides: table.Rows()}
+	s.after, err = s.table.Resume(streamID, func(mark lake.Mark) (uint64, error) {
+		sequence, err := rewind(broker.Mark(mark))
+		if err == nil && sequence < mark.Sequence {
+			s.guard.incident(context.Background(), "the lake is ahead of the stream, which has lost its messages "+
+				"%d to %d; the lake keeps their rides, and takes none of them twice", sequence+1, mark.Sequence)
+		}
+		return sequence, err
 	})
+	if err != nil {
+		return broker.Mark{}, asSinkError(err)
+	}
+	s.streamID, s.batch = streamID, s.table.Begin(streamID)
+	return broker.Mark(s.after), nil
+}
+
+func (s *lakeSink) Add(ride *event.Prediction) error { return s.batch.Add(ride) }
+
+// setAsideFolder is in the lake's. Delta's tools leave a name that starts with _ alone.
+const setAsideFolder = "_set_aside"
+
+func (s *lakeSink) SetAside(sequence uint64, message []byte) error {
+	folder := filepath.Join(s.dir, setAsideFolder)
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	name := fmt.Sprintf("%s-%d.json", url.PathEscape(s.streamID), sequence)
+	return os.WriteFile(filepath.Join(folder, name), message, 0o666)
+}
+
+func (s *lakeSink) Commit(through broker.Mark) error {
+	if err := s.batch.CommitStream(s.after, lake.Mark(through)); err != nil {
+		return asSinkError(err)
+	}
+	if err := s.table.Maintain(); err != nil { // That costs only speed.
+		s.log.Warn("the lake could not be tidied", "cause", err)
+	}
 	return nil
 }
 
-// awaitInterval returns when a commit is due, or would make room.
-func (l *lakeWriter) awaitInterval(ctx, stop context.Context) {
-	for started := time.Now(); time.Since(started) < l.config.LakeEvery && ctx.Err() == nil; {
-		if broker.Pause(stop, min(roomEvery, l.config.LakeEvery)) != nil || l.room.tight.Load() && time.Since(started) > time.Second {
-			return
-		}
+func (s *lakeSink) End() {
+	if s.batch != nil {
+		s.batch.Abort()
+		s.batch = nil
 	}
 }
 
-// showLake updates what status says of the lake.
-func (l *lakeWriter) showLake(ctx context.Context, change func(*state.Lake)) {
+func asSinkError(err error) error {
+	if errors.Is(err, lake.ErrConflict) {
+		return sink.ErrConflict
+	}
+	return err
+}
+
+func (s *lakeSink) advanced(ctx context.Context, progress sink.Progress) {
+	setAside, _ := os.ReadDir(filepath.Join(s.dir, setAsideFolder)) // It is seldom there.
+	s.show(ctx, func(status *state.Lake) {
+		if status.Stream != progress.StreamID || progress.Healthy {
+			status.Paused, status.Gap = "", false
+		}
+		status.Stream, status.Sequence = progress.StreamID, progress.Sequence
+		status.Version, status.Rides, status.SetAside = s.table.Version, s.table.Rows(), len(setAside)
+	})
+}
+
+func (s *lakeSink) paused(ctx context.Context, cause error) {
+	s.table = nil
+	s.show(ctx, func(status *state.Lake) {
+		status.Paused = cause.Error()
+		if errors.Is(cause, sink.ErrGap) && status.Stream == s.streamID {
+			status.Gap = true
+		}
+	})
+}
+
+func (s *lakeSink) show(ctx context.Context, change func(*state.Lake)) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	status, err := l.store.Lake(ctx)
+	status, err := s.store.Lake(ctx)
 	if err == nil {
 		change(&status)
-		status.Path = l.config.Lake
-		err = l.store.SetLake(ctx, status)
+		status.Path = s.dir
+		err = s.store.SetLake(ctx, status)
 	}
 	if err != nil {
-		l.config.Log.Debug("the lake's status was not stored", "cause", err)
+		s.log.Debug("the lake's status was not stored", "cause", err)
 	}
 }

@@ -3,6 +3,7 @@ package stream
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tipstream/tipstream/event"
@@ -50,29 +51,36 @@ func (l *Latencies) Quantile(level float64) float64 {
 	return low
 }
 
-// latencyLog is the latencies of a worker's tasks.
-type latencyLog struct {
-	mu  sync.Mutex
-	all Latencies
+// activity is what a worker's tasks have been doing.
+type activity struct {
+	mu        sync.Mutex
+	latencies Latencies
+	// lastBacklog is when a task was last behind, in Unix milliseconds.
+	lastBacklog atomic.Int64
 }
 
-func (l *latencyLog) observe(acknowledged []operators.Output) {
+func (a *activity) sawBacklog() { a.lastBacklog.Store(time.Now().UnixMilli()) }
+
+// busy reports whether any task has had a backlog lately.
+func (a *activity) busy() bool { return time.Since(time.UnixMilli(a.lastBacklog.Load())) < time.Second }
+
+func (a *activity) observe(acknowledged []operators.Output) {
 	now := time.Now().UnixMilli()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	for i := range acknowledged {
 		if out := &acknowledged[i]; out.Kind == event.Predicted {
 			millis := max(0, now-out.Arrived) // Kafka's clock may be ahead.
 			bucket, _ := slices.BinarySearch(LatencyBounds[:], millis)
-			l.all.Counts[bucket]++
-			l.all.SumMillis += millis
+			a.latencies.Counts[bucket]++
+			a.latencies.SumMillis += millis
 		}
 	}
 }
 
 // Latencies returns those of all that the worker has predicted.
 func (w *Worker) Latencies() Latencies {
-	w.latencies.mu.Lock()
-	defer w.latencies.mu.Unlock()
-	return w.latencies.all
+	w.activity.mu.Lock()
+	defer w.activity.mu.Unlock()
+	return w.activity.latencies
 }

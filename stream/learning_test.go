@@ -20,7 +20,7 @@ import (
 const generous = `,"payment_type":"CRD","tip_amount":4`
 
 func (r *rig) registry() *registry.Registry {
-	models, err := registry.Open(r.t.Context(), r.output.JetStream, r.config.Brokers.Name, 1)
+	models, err := registry.Open(r.t.Context(), r.output.JetStream, r.config.Brokers.Name)
 	require.NoError(r.t, err)
 	return models
 }

@@ -13,87 +13,129 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-// recover claims the shard and brings a pipeline to where its output ends.
-func (t *task) recover(ctx context.Context) (fetchers []*fetcher, err error) {
-	if t.claim, err = t.store.Claim(ctx, t.shard, t.name); errors.Is(err, state.ErrNewer) {
-		return nil, fatalError{err}
-	} else if err != nil {
-		return nil, err
-	}
-	extent, err := t.NATS.Describe(ctx)
+// recover takes the shard over, and brings a pipeline to where its output ends.
+func (t *task) recover(ctx context.Context) error {
+	identity, err := t.guard.ensureOutput(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	t.streamID = extent.ID
-	checkpoint, err := t.restore(ctx, extent)
+	if err := t.takeOver(ctx, identity); err != nil {
+		return err
+	}
+	record := t.output.record
+	checkpoint, err := t.restore(ctx, record.claim, identity)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	sequence, receipts, err := t.readBack(ctx, checkpoint.Sequence)
+	t.output.lastOutput, t.output.covered = checkpoint.LastOutput, t.output.writer.Marker()
+	receipts, err := t.readBack(ctx, checkpoint.Sequence)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	known := len(t.pipeline.Progress().Offsets)
-	if fetchers, err = t.fetchers(ctx); err != nil {
-		return nil, err
+	moved, err := t.input.open(ctx, t.pipeline, &checkpoint, identity)
+	if err != nil {
+		return err
 	}
-	// Receipts are stored at once, since the stream may drop them once they are passed.
-	if len(fetchers) > known || receipts > 0 || checkpoint.Stream != extent.ID {
-		if err := t.save(ctx, t.pipeline.Snapshot(), t.pipeline.Progress(), sequence); err != nil {
-			return nil, err
+	if moved { // The stored status has offsets that no longer hold.
+		if err := record.claim.Forget(ctx, 0); err != nil {
+			return err
 		}
+	}
+
+	// A checkpoint is stored at once, since the stream may drop the receipts that it has passed.
+	progress := t.pipeline.Progress()
+	pending := &pendingCheckpoint{sequence: t.output.covered, lastOutput: t.output.lastOutput, witnesses: t.input.witnesses()}
+	if moved || receipts > 0 || checkpoint.Parts == nil {
+		pending.snapshot = t.pipeline.Snapshot()
+	}
+	if err := record.save(ctx, pending, progress.Offsets); err != nil {
+		return err
 	}
 	if receipts > 0 {
 		t.log.Info("recovered", "published_since_checkpoint", receipts)
 	}
-	t.output, err = newOutput(t, sequence)
-	return fetchers, err
+	t.output.start(progress)
+	return nil
 }
 
-// save stores a checkpoint of all that the shard has published up to a sequence.
-// With no snapshot, the pipeline is as it was at the last one.
-func (t *task) save(ctx context.Context, snapshot operators.Snapshot, progress operators.Progress, sequence uint64) error {
-	mark, err := t.NATS.MarkAt(ctx, sequence)
+// takeOver claims the shard's record and fences its output.
+//
+// The old marker is read before the claim, and the new one replaces only that. So a task that
+// still has the claim also has the fence: one that fenced later would have claimed later.
+func (t *task) takeOver(ctx context.Context, identity *state.Identity) error {
+	marker, err := t.outlog.Marker(ctx, t.shard)
 	if err != nil {
 		return err
 	}
-	checkpoint := state.Checkpoint{Sequence: sequence, Stream: t.streamID, Stamp: mark.Stamp, Offsets: offsetsOf(progress.Offsets)}
-	return t.claim.Save(ctx, checkpoint, snapshot)
+	claim, err := t.store.Claim(ctx, t.shard, t.owner)
+	if errors.Is(err, state.ErrNewer) {
+		return fatalError{err}
+	} else if err != nil {
+		return err
+	}
+	writer, err := t.outlog.Fence(ctx, t.shard, marker, t.owner)
+	if err != nil {
+		return err
+	}
+	t.output = &output{
+		streamID: identity.Stream, writer: writer, retention: t.retention, handover: t.handover, activity: t.activity,
+		encoder: encoder{names: t.nats.Config, shard: t.shard, maxPayload: int(t.nats.JetStream.Conn().MaxPayload())},
+		record: &shardRecord{
+			claim: claim, store: t.store, nats: t.nats, term: t.term, identity: identity,
+			model: t.model, paused: t.retention.Paused,
+		},
+	}
+	return nil
 }
 
-var errLostTail = errors.New("the stream has lost messages that it covers, as after a power cut; they will be made again")
+var (
+	errLostTail = errors.New("the stream has lost messages that it covers, as after a power cut; they will be made again")
+	errNotSunk  = errors.New("its output was lost with the stream")
+)
 
-// restore loads the newest checkpoint that is whole, and whose output is still in
-// the stream. If there is none it starts over, provided that nothing was dropped.
-func (t *task) restore(ctx context.Context, extent broker.Extent) (state.Checkpoint, error) {
-	checkpoints := t.claim.Record().Checkpoints
+// restore loads the newest checkpoint that is whole, and whose output is still in the stream or
+// in the sinks. If there is none it starts over, provided that this repeats nothing needlessly.
+func (t *task) restore(ctx context.Context, claim *state.Claim, identity *state.Identity) (state.Checkpoint, error) {
+	extent, err := t.nats.Describe(ctx)
+	if err != nil {
+		return state.Checkpoint{}, err
+	}
+	checkpoints := claim.Record().Checkpoints
 	for i, checkpoint := range checkpoints {
-		if checkpoint.Stream != extent.ID {
-			checkpoint.Sequence, checkpoint.Stamp = 0, 0 // Someone has made the stream anew.
-		}
-		switch err := t.load(ctx, checkpoint); {
+		switch err := t.load(ctx, &checkpoint, identity); {
+		case errors.Is(err, errNotSunk): // That is an incident already.
 		case errors.Is(err, operators.ErrDamaged), errors.Is(err, state.ErrIncomplete), errors.Is(err, errLostTail):
-			t.log.Warn("passing over a checkpoint", "taken", checkpoint.Taken.Format(time.DateTime), "cause", err)
+			t.guard.incident(ctx, "shard %d passes over its checkpoint of %s: %v",
+				t.shard, checkpoint.Taken.Format(time.DateTime), err)
 		case errors.Is(err, operators.ErrNewer):
 			return checkpoint, fatalError{err}
 		case err != nil || i == 0:
 			return checkpoint, err
 		default:
-			if checkpoint.Sequence+1 < extent.First {
-				t.log.Warn("the stream has dropped output since this checkpoint, which may now be repeated", "from", checkpoint.Sequence+1, "to", extent.First-1)
+			if checkpoint.Sequence > 0 && checkpoint.Sequence+1 < extent.First {
+				t.guard.incident(ctx, "the stream has dropped its messages %d to %d, so shard %d may repeat them",
+					checkpoint.Sequence+1, extent.First-1, t.shard)
 			}
-			return checkpoint, t.claim.Forget(ctx, i)
+			return checkpoint, claim.Forget(ctx, i)
 		}
 	}
-	if extent.First > 1 && len(checkpoints) > 0 {
-		return state.Checkpoint{}, fatalError{fmt.Errorf("no checkpoint of shard %d can be used: restore NATS from a backup, or start another pipeline with --name", t.shard)}
+	if extent.First > identity.Intact+1 && len(checkpoints) > 0 {
+		return state.Checkpoint{}, fatalError{fmt.Errorf("no checkpoint of shard %d can be used: "+
+			"restore NATS from a backup, or start another pipeline with --name", t.shard)}
 	}
-	t.pipeline = operators.NewPipeline(t.config.Join, t.config.Atlas, t.Model())
-	return state.Checkpoint{}, t.claim.Forget(ctx, len(checkpoints))
+	t.pipeline = operators.NewPipeline(t.config.Join, t.config.Atlas, t.model())
+	return state.Checkpoint{}, claim.Forget(ctx, len(checkpoints))
 }
 
-func (t *task) load(ctx context.Context, checkpoint state.Checkpoint) error {
-	if held, err := t.NATS.Holds(ctx, broker.Mark{Sequence: checkpoint.Sequence, Stamp: checkpoint.Stamp}); !held {
+// load restores a pipeline. A checkpoint of an earlier stream is changed to cover none of this one.
+func (t *task) load(ctx context.Context, checkpoint *state.Checkpoint, identity *state.Identity) error {
+	if checkpoint.Stream != identity.Stream {
+		if !outputIsKept(checkpoint, identity) {
+			return errNotSunk
+		}
+		checkpoint.Sequence, checkpoint.Stamp, checkpoint.LastOutput = 0, 0, 0
+	}
+	if held, err := t.nats.Holds(ctx, broker.Mark{Sequence: checkpoint.Sequence, Stamp: checkpoint.Stamp}); !held {
 		return cmp.Or(err, errLostTail)
 	}
 	snapshot := operators.Snapshot{}
@@ -103,26 +145,20 @@ func (t *task) load(ctx context.Context, checkpoint state.Checkpoint) error {
 			return err
 		}
 	}
-	t.pipeline = operators.NewPipeline(t.config.Join, t.config.Atlas, t.Model())
+	t.pipeline = operators.NewPipeline(t.config.Join, t.config.Atlas, t.model())
 	return t.pipeline.Restore(snapshot)
 }
 
-// readBack shows the pipeline what the shard published after a sequence. It
-// returns the last sequence that it read, and how many messages were the shard's.
-func (t *task) readBack(ctx context.Context, after uint64) (sequence uint64, receipts int, err error) {
-	sequence = after
+// readBack shows the pipeline what the shard published after a sequence, and counts it.
+func (t *task) readBack(ctx context.Context, after uint64) (receipts int, err error) {
 	t.pipeline.Recover(func(yield func(event.Receipt, []byte) bool) {
-		for message, readErr := range t.NATS.Read(ctx, broker.Span{After: after}) {
-			if err = readErr; err != nil {
+		for published, failure := range t.outlog.ReadBack(ctx, t.shard, after) {
+			if err = failure; err != nil || !yield(published.Receipt, published.JSON) {
 				return
 			}
-			sequence = message.Sequence
-			if origin, ok := message.Origin(); ok && origin.Shard == t.shard {
-				if receipts++; !yield(origin.Receipt, message.Data) {
-					return
-				}
-			}
+			receipts++
+			t.output.lastOutput = published.Sequence
 		}
 	})
-	return sequence, receipts, err
+	return receipts, err
 }

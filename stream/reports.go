@@ -12,6 +12,7 @@ import (
 
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/report"
+	"github.com/tipstream/tipstream/stream/broker"
 )
 
 // A running task answers a report's name with its sums, in pieces that fit a
@@ -24,14 +25,15 @@ const (
 // hourlyEvery is how often the changed rows of the hourly report are published.
 const hourlyEvery = 2 * time.Second
 
-func (p *Pipeline) reportSubject(shard int) string {
-	return fmt.Sprintf("_tipstream.%s.reports.%d", p.NATS.Name, shard)
+func reportSubject(n *broker.NATS, shard int) string {
+	return fmt.Sprintf("_tipstream.%s.reports.%d", n.Name, shard)
 }
 
 // answer is called by the goroutine that owns the pipeline.
 func (t *task) answer(question *nats.Msg) {
 	sums := t.pipeline.Reports.Append(nil, string(question.Data))
-	for _, piece := range append(slices.Collect(slices.Chunk(sums, answerBytes)), nil) {
+	pieces := slices.Chunk(sums, min(answerBytes, int(t.nats.JetStream.Conn().MaxPayload())))
+	for _, piece := range append(slices.Collect(pieces), nil) {
 		if question.Respond(piece) != nil {
 			return // The asker falls back on the checkpoint.
 		}
@@ -102,7 +104,7 @@ func (p *Pipeline) ask(ctx context.Context, shard int, name string) (sums []byte
 		return nil, err
 	}
 	defer answers.Unsubscribe() //nolint:errcheck // It fails only if the connection has gone.
-	if err := conn.PublishRequest(p.reportSubject(shard), answers.Subject, []byte(name)); err != nil {
+	if err := conn.PublishRequest(reportSubject(p.NATS, shard), answers.Subject, []byte(name)); err != nil {
 		return nil, err
 	}
 	for {

@@ -86,11 +86,13 @@ type Status struct {
 	Model    string               `json:"model"`
 	Accuracy operators.Accuracies `json:"accuracy"`
 	// Recent is the accuracy on the last card rides, whichever models scored them.
-	Recent  operators.Accuracy `json:"recent_accuracy"`
-	Learner *state.Learner     `json:"learner"`
-	Shards  []Shard            `json:"shards"`
-	Replays []broker.Replay    `json:"replays"`
-	Lake    *state.Lake        `json:"lake"`
+	Recent    operators.Accuracy      `json:"recent_accuracy"`
+	Rejects   operators.RecentRejects `json:"recent_rejects"`
+	Incidents state.Incidents         `json:"incidents"`
+	Learner   *state.Learner          `json:"learner"`
+	Shards    []Shard                 `json:"shards"`
+	Replays   []broker.Replay         `json:"replays"`
+	Lake      *state.Lake             `json:"lake"`
 }
 
 // Shard says who runs a shard.
@@ -130,6 +132,9 @@ func (p *Pipeline) Counts(ctx context.Context) (*Status, error) {
 	} else if learner.Learns != "" {
 		status.Learner = &learner
 	}
+	if status.Incidents, err = p.store.Incidents(ctx); err != nil {
+		return nil, err
+	}
 	if err := p.dialKafka(ctx); err != nil {
 		return nil, err
 	}
@@ -159,7 +164,7 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 		if len(stored.Full) == 1 && shard.Paused == "" {
 			shard.Paused = fmt.Sprintf("waiting %s have filled --budget; more are read as their %s come or their window ends", stored.Full[0], stored.Full[0].Other())
 		}
-		if time.Since(record.Renewed) < 2*state.Lease {
+		if time.Since(record.Renewed) < 6*state.Heartbeat {
 			shard.Worker = record.Owner
 		}
 		if len(record.Checkpoints) > 0 {
@@ -172,6 +177,7 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 		}
 		status.Add(stored.Ledger)
 		status.Recent.Add(stored.Recent)
+		status.Rejects.Add(stored.Rejects)
 		for _, accuracy := range stored.Accuracy {
 			status.Accuracy.Add(accuracy)
 		}
@@ -180,7 +186,7 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 			all.Replaying[replay] += halves
 		}
 	}
-	all.Offsets = append(all.Offsets, positionsOf(p.store.Layout.Starts)...)
+	all.Offsets = append(all.Offsets, p.store.Layout.Starts.Positions()...)
 	return status, all, nil
 }
 

@@ -3,21 +3,26 @@ package stream
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nats-io/nats.go"
-
+	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/outlog"
+	"github.com/tipstream/tipstream/stream/retention"
+	"github.com/tipstream/tipstream/stream/sink"
 )
 
 const (
-	// stepsAtOnce bounds the work between two looks at the lanes and the lease,
-	// and so the batch that a frozen worker can publish when it wakes.
+	// stepsAtOnce bounds the work between two looks at the lanes, and so a batch of output.
 	stepsAtOnce = 512
 	// drainTimeout bounds a clean stop, within the group's patience of 30 s.
 	drainTimeout = 20 * time.Second
@@ -27,24 +32,35 @@ const (
 // anything fails. Its goroutines form a line, and each waits when the next is
 // full:
 //
-//	fetchers ─batches─▶ process ─parcels─▶ confirm ─snapshots─▶ save
-//	                                          ├─ progress ─▶ renew
-//	                                          └─ rides ─▶ the lake's writer
+//	fetchers ─records─▶ process ─batches─▶ confirm ─checkpoints─▶ save
+//	                                          ├─ progress ─▶ heartbeat
+//	                                          └─ rides ─▶ the lake's follower
 //
 // What keeps each output in the stream once:
 //
 //   - A checkpoint is stored only after every output before it is acknowledged.
-//   - An output is published only within a lease on the shard's claim.
-//   - A new owner claims the shard, lets that lease run out, and reads back what
-//     was published after the checkpoint, before it reads a record.
+//   - The stream takes output only from the task that last fenced the shard.
+//   - A new task fences the shard, and reads back what was published after the
+//     checkpoint, before it reads a record.
 type task struct {
-	*Worker
-	term  *broker.Term
-	shard int
-	log   *slog.Logger
+	shard  int
+	owner  string // the worker's name
+	term   *broker.Term
+	config *Config
+	log    *slog.Logger
 
-	claim    *state.Claim
-	streamID string
+	nats      *broker.NATS
+	outlog    outlog.Log
+	store     *state.Store
+	replays   *broker.Replays
+	input     *input
+	guard     *guard
+	retention *retention.Keeper
+	handover  *sink.Handover // or nil
+	model     func() *model.Model
+	activity  *activity
+
+	// Recovery sets these.
 	pipeline *operators.Pipeline
 	output   *output
 }
@@ -53,36 +69,42 @@ type task struct {
 func (t *task) run(stop context.Context, started func()) error {
 	// NATS may come back without what it had acknowledged, so a task never outlives
 	// a connection. Stopping ends only the input, and the rest has a while to finish.
-	ctx, abort := t.NATS.WhileConnected(context.WithoutCancel(stop))
+	connected, abort := t.nats.WhileConnected(context.WithoutCancel(stop))
 	defer abort()
 	stopAborts := context.AfterFunc(stop, abort)
-	fetchers, err := t.recover(ctx)
+	err := t.recover(connected)
+	if t.output != nil {
+		defer t.output.close()
+	}
 	if !stopAborts() {
 		return nil // Nothing has been published, so there is nothing to save.
 	} else if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return cmp.Or(context.Cause(connected), err)
 	}
-	defer t.output.close()
 	started()
 
 	defer context.AfterFunc(stop, func() { time.AfterFunc(drainTimeout, abort) })()
-	connected := ctx
-	line, ctx := errgroup.WithContext(ctx)
-	input, endInput := context.WithCancel(ctx)
-	defer endInput()
-	defer context.AfterFunc(stop, endInput)()
+	line, ctx := errgroup.WithContext(connected)
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	defer context.AfterFunc(stop, stopReading)()
 
-	in := inbox{stop: input.Done(), fetched: make(chan struct{}, 1), ended: make(chan broker.Replay), questions: make(chan *nats.Msg, 64)}
-	questions, err := t.NATS.JetStream.Conn().ChanQueueSubscribe(t.reportSubject(t.shard), "owner", in.questions)
+	in := inbox{
+		stop:      reading.Done(),
+		fetched:   make(chan struct{}, 1),
+		ended:     make(chan broker.Replay),
+		questions: make(chan *nats.Msg, 64),
+	}
+	questions, err := t.nats.JetStream.Conn().ChanQueueSubscribe(reportSubject(t.nats, t.shard), "owner", in.questions)
 	if err != nil {
 		return err
 	}
 	defer questions.Unsubscribe() //nolint:errcheck // It fails only if the connection has gone.
-	for _, f := range fetchers {
-		line.Go(func() error { return f.run(input, in.fetched) })
+	for _, f := range t.input.fetchers {
+		line.Go(func() error { return f.run(reading, in.fetched) })
 	}
-	line.Go(func() error { return t.watchReplays(input, in.ended) })
-	line.Go(func() error { return t.process(ctx, fetchers, in) })
+	line.Go(func() error { return t.watchReplays(reading, in.ended) })
+	line.Go(func() error { return t.process(ctx, in) })
 	line.Go(func() error { return t.output.run(ctx) })
 	if err := line.Wait(); err != nil {
 		return cmp.Or(context.Cause(connected), err)
@@ -98,15 +120,19 @@ type inbox struct {
 	questions chan *nats.Msg
 }
 
-// process is the task's main loop, and the only user of its pipeline.
-func (t *task) process(ctx context.Context, fetchers []*fetcher, in inbox) (err error) {
-	ticks := time.NewTicker(min(t.config.CheckpointEvery, roomEvery))
-	defer ticks.Stop()
-	always := make(chan struct{})
-	close(always)
+var errStreamReplaced = errors.New("the output stream has been deleted or purged")
 
-	unsaved, saved, reported := false, time.Now(), time.Now()
-	for wake := always; ; {
+// process is the task's main loop, and the only user of its pipeline.
+func (t *task) process(ctx context.Context, in inbox) error {
+	ticks := time.NewTicker(min(t.config.CheckpointEvery, retention.CheckEvery))
+	defer ticks.Stop()
+	atOnce := make(chan struct{})
+	close(atOnce)
+	rejects := rejectAlarm{log: t.log}
+
+	wake, unsaved := atOnce, false
+	lastCheckpoint, lastHourly := time.Now(), time.Now()
+	for {
 		var stopping, saving bool
 		select {
 		case <-wake:
@@ -115,58 +141,77 @@ func (t *task) process(ctx context.Context, fetchers []*fetcher, in inbox) (err 
 		case question := <-in.questions:
 			t.answer(question)
 		case <-ticks.C:
-			saving = t.output.canSave() && (time.Since(saved) >= t.config.CheckpointEvery || t.room.tight.Load())
+			if t.guard.identity().Stream != t.output.streamID {
+				return errStreamReplaced
+			}
+			due := time.Since(lastCheckpoint) >= t.config.CheckpointEvery || t.retention.Urgent()
+			saving = due && t.output.canSave()
 		case <-in.stop:
 			stopping, saving = true, unsaved
 		}
-		if err := cmp.Or(ctx.Err(), t.output.awaitLease(ctx)); err != nil {
-			return err
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
 
 		var moved, backlog bool
-		if !stopping && !t.room.full() {
-			moved, backlog = t.advance(fetchers)
+		if !stopping && !t.retention.Full() {
+			moved, backlog = t.advance()
 		}
 		unsaved = unsaved || moved
-		if saving || time.Since(reported) > hourlyEvery { // A checkpoint does not say which rows have changed.
-			moved, reported = t.publishHourly() || moved, time.Now()
+		if saving || time.Since(lastHourly) > hourlyEvery { // A checkpoint does not say which rows have changed.
+			moved = t.publishHourly() || moved
+			lastHourly = time.Now()
 		}
-		if wake = in.fetched; !moved && !saving && !stopping {
+		if !moved && !saving && !stopping {
+			wake = in.fetched
 			continue
 		}
-		p := parcel{progress: t.pipeline.Progress(), backlog: backlog, checkpoint: saving, last: stopping}
+
+		b := batch{progress: t.pipeline.Progress(), backlog: backlog, last: stopping}
+		rejects.check(b.progress.Rejects)
 		if saving {
-			// An idle shard moves its checkpoint past the others' output, so that it holds none of it up.
-			saved = time.Now()
-			if unsaved {
-				p.snapshot, unsaved = t.pipeline.Snapshot(), false
-			} else if p.sequence, err = t.NATS.LastSequence(ctx); err != nil {
+			var err error
+			if b.checkpoint, err = t.beginCheckpoint(ctx, unsaved); err != nil {
 				return err
 			}
+			unsaved, lastCheckpoint = false, time.Now()
 		}
-		if err := t.output.seal(ctx, p); err != nil || stopping {
+		if err := t.output.publish(ctx, b); err != nil || stopping {
 			return err
 		}
-		wake = always
+		wake = atOnce
 	}
 }
 
-// advance takes some steps, and reports whether anything moved and whether more is waiting.
-func (t *task) advance(fetchers []*fetcher) (moved, backlog bool) {
-	feed := func() {
-		for _, f := range fetchers {
-			moved = f.feed(t.pipeline) || moved
+// beginCheckpoint returns the checkpoint that is to follow the next batch.
+func (t *task) beginCheckpoint(ctx context.Context, changed bool) (*pendingCheckpoint, error) {
+	if t.output.writer.Marker() <= t.retention.Wanted() {
+		if err := t.output.writer.RenewMarker(ctx); err != nil {
+			return nil, err
 		}
 	}
-	feed()
-	t.pipeline.Model = t.Model()
-	steps := t.pipeline.Advance(stepsAtOnce, t.output.add)
-	moved, backlog = moved || steps > 0, t.pipeline.Behind()
-	if backlog && steps == stepsAtOnce {
-		t.lastBacklog.Store(time.Now().UnixMilli())
+	pending := &pendingCheckpoint{sequence: t.output.writer.Marker(), witnesses: t.input.witnesses()}
+	if changed {
+		pending.snapshot = t.pipeline.Snapshot()
+		return pending, nil
 	}
-	feed() // A lane may have come to want a batch that is ready.
-	return moved, backlog
+	// An idle shard moves its checkpoint past the others' output, so that it holds none of it up.
+	var err error
+	pending.sequence, err = t.nats.LastSequence(ctx)
+	return pending, err
+}
+
+// advance takes some steps, and reports whether anything moved and whether more is waiting.
+func (t *task) advance() (moved, backlog bool) {
+	fedBefore := t.input.feed(t.pipeline)
+	t.pipeline.Model = t.model()
+	steps := t.pipeline.Advance(stepsAtOnce, t.output.add)
+	backlog = t.pipeline.Behind()
+	if backlog && steps == stepsAtOnce {
+		t.activity.sawBacklog()
+	}
+	fedAfter := t.input.feed(t.pipeline) // A lane may have come to want records that are ready.
+	return fedBefore || steps > 0 || fedAfter, backlog
 }
 
 // watchReplays passes on the replays that have sent all of both sides.
@@ -183,4 +228,20 @@ func (t *task) watchReplays(ctx context.Context, ended chan<- broker.Replay) err
 		return nil
 	}
 	return err
+}
+
+// rejectAlarm logs it while a large share of a shard's recent records is rejected.
+type rejectAlarm struct {
+	log     *slog.Logger
+	failure trouble.Log
+}
+
+func (a *rejectAlarm) check(recent operators.RecentRejects) {
+	a.failure.Logger = a.log
+	if recent.Many() {
+		a.failure.Report(fmt.Sprintf("%d of the last %d records were rejected", recent.Rejected, recent.Read),
+			errors.New(recent.Cause))
+	} else {
+		a.failure.Clear("few records are being rejected now")
+	}
 }

@@ -11,7 +11,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -21,146 +20,61 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tipstream/tipstream/internal/trouble"
-	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/learner"
+	"github.com/tipstream/tipstream/stream/outlog"
+	"github.com/tipstream/tipstream/stream/retention"
+	"github.com/tipstream/tipstream/stream/sink"
 )
 
-// Config sets up a [Worker].
-type Config struct {
-	Brokers broker.Config
-	Join    operators.Config
-	// Shards is fixed when the pipeline is made. Zero means as it was made, or 1.
-	Shards int
-	// CheckpointEvery bounds the work that is done again after a crash.
-	CheckpointEvery time.Duration
-	// SkipDeleted goes on from the oldest record there is when Kafka no longer has
-	// the next one. Without it the worker stops, since rides have been lost.
-	SkipDeleted bool
-	// Start says where a new pipeline begins in each partition: at the oldest record
-	// if it is Earliest, after the newest if it is Latest, or else at that offset.
-	Start int64
-	// MaxStreamBytes, unless 0, caps the output stream.
-	MaxStreamBytes int64
-	// Input, if set, is a Kafka that the worker keeps within a cap of its own.
-	Input Input
-	// Model, if set, serves whatever is promoted or learned.
-	Model *model.Model
-	// Learn chooses the settled rides that teach the model.
-	Learn model.Policy
-	// Atlas is the reference data.
-	Atlas *atlas.Atlas
-	// Lake is the folder of the lake, or "" for none, and LakeEvery the time
-	// between its commits.
-	Lake      string
-	LakeEvery time.Duration
-	Log       *slog.Logger
-}
-
-// Where a new pipeline can start.
-const (
-	Earliest = -2
-	Latest   = -1
-)
-
-// Defaults returns the settings of "tipstream run".
-func Defaults() Config {
-	return Config{
-		Start: Earliest, MaxStreamBytes: 16 << 30, Join: operators.Defaults(), CheckpointEvery: 10 * time.Second,
-		Learn: model.Policy{Teaching: model.TeachLive}, Atlas: &atlas.Atlas{}, LakeEvery: time.Minute, Log: slog.Default(),
-	}
-}
-
-// Worker processes the shards that the consumer group gives it.
+// Worker processes the shards that the consumer group gives it. It is also a view of the whole pipeline.
 type Worker struct {
 	*Pipeline
-	config    Config
-	name      string
+	config Config
+	name   string
+
+	outlog    outlog.Log
+	guard     *guard
+	retention *retention.Keeper
+	handover  *sink.Handover // nil unless there is a lake and one shard
 	model     atomic.Pointer[model.Model]
 	models    *modelFollower // nil if the model is fixed
-	lake      *lakeWriter    // while it owns shard 0
-	lakeOwner atomic.Bool
-	handover  chan handed // nil unless there is a lake and one shard
-	room      *room
-	latencies latencyLog
-	// stopLearner is set while the worker runs the learner.
-	stopLearner func()
-	// lastBacklog is when a task was last behind, in Unix milliseconds.
-	lastBacklog atomic.Int64
+	activity  activity
+
+	// leads is set while the worker has shard 0, whose owner also writes the lake, runs the
+	// learner, and drops old output.
+	leads atomic.Bool
 	// unready counts the tasks that are not running, or is 1 between terms.
 	unready atomic.Int32
 }
 
-// NewWorker connects to the brokers, and makes the pipeline if it is new.
+// NewWorker connects to the brokers. It makes the pipeline if it is new, and otherwise checks
+// that its surroundings are still the same.
 func NewWorker(ctx context.Context, config Config) (*Worker, error) {
 	if config.Shards > 1 {
 		const fewest = 4
-		config.Brokers.Partitions = cmp.Or(config.Brokers.Partitions, (fewest+config.Shards-1)/config.Shards*config.Shards)
+		partitions := (fewest + config.Shards - 1) / config.Shards * config.Shards
+		config.Brokers.Partitions = cmp.Or(config.Brokers.Partitions, partitions)
+	}
+	if config.Model != nil {
+		config.Learn.Teaching = model.TeachNone
 	}
 	pipeline, err := dial(ctx, config.Brokers)
 	if err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname() // only a label
-	w := &Worker{Pipeline: pipeline, config: config, name: fmt.Sprintf("%s-%d-%.4s", host, os.Getpid(), strings.ToLower(rand.Text()))}
-	w.room = &room{Worker: w}
-	if config.Model != nil {
-		w.config.Learn.Teaching = model.TeachNone
-	}
+	w := &Worker{Pipeline: pipeline, config: config, outlog: outlog.Log{NATS: pipeline.NATS}}
+	w.name = fmt.Sprintf("%s-%d-%.4s", host, os.Getpid(), strings.ToLower(rand.Text()))
 	w.unready.Store(1)
 	w.model.Store(cmp.Or(config.Model, model.Builtin()))
 	if err := w.setUpPatiently(ctx); err != nil {
 		w.Close()
 		return nil, err
 	}
-	w.config.Join.Shards = w.store.Layout.Shards
-	if w.config.Join.Shards == 1 && config.Lake != "" {
-		w.handover = make(chan handed, handoverRides)
-	}
 	return w, nil
-}
-
-// Run works until ctx ends, then waits for its output to be acknowledged, takes
-// a checkpoint, hands its shards over and brings the lake up to date. It rides out failures of the brokers,
-// and returns an error only where a person has to act.
-func (w *Worker) Run(ctx context.Context) (err error) {
-	defer func() {
-		if stopped := w.followLake(ctx, false); stopped != nil {
-			err = cmp.Or(err, <-stopped)
-		}
-	}()
-	group, err := w.Kafka.JoinGroup(w.store.Layout.Shards)
-	if err != nil {
-		return err
-	}
-	defer group.Leave()
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer w.followLearner(ctx, false)
-	helpers.Go(func() { w.room.run(ctx) })
-	if w.models != nil {
-		helpers.Go(func() { w.models.run(ctx) })
-	}
-	failure := trouble.Log{Logger: w.config.Log, Patience: patience}
-	for ctx.Err() == nil {
-		term, err := group.NextTerm(ctx)
-		if err != nil {
-			if ctx.Err() == nil {
-				failure.Report("waiting for Kafka's consumer group", err)
-			}
-			continue
-		}
-		failure.Clear("joined Kafka's consumer group")
-		w.followLake(ctx, term.Shards[0] != nil)
-		w.followLearner(ctx, term.Shards[0] != nil)
-		if err := term.Serve(ctx, func(ctx context.Context) error { return w.serve(ctx, term) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Name returns what the status calls the worker.
@@ -172,18 +86,74 @@ func (w *Worker) Atlas() *atlas.Atlas { return w.config.Atlas }
 // Ready reports whether the worker has recovered all the shards that it was given.
 func (w *Worker) Ready() bool { return w.unready.Load() == 0 }
 
-// serve runs the tasks of one term.
+// Run works until ctx ends. Then it waits for its output to be acknowledged, takes a checkpoint,
+// hands its shards over and brings the lake up to date. It rides out failures of the brokers,
+// and returns an error only where a person has to act.
+func (w *Worker) Run(ctx context.Context) error {
+	lake, learning := duty{run: w.writeLake}, duty{run: w.learn}
+	err := w.runTerms(ctx, func(leads bool) {
+		w.leads.Store(leads)
+		lake.set(ctx, leads)
+		learning.set(ctx, leads)
+	})
+	return cmp.Or(err, learning.finish(), lake.finish())
+}
+
+// runTerms takes part in the group, and says at the start of each term whether the worker leads.
+func (w *Worker) runTerms(ctx context.Context, lead func(bool)) error {
+	group, err := w.Kafka.JoinGroup(w.store.Layout.Shards, w.guard.identity().Pipeline)
+	if err != nil {
+		return err
+	}
+	defer group.Leave()
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	helpers.Go(func() { stop(w.guard.watch(ctx)) })
+	helpers.Go(func() { w.retention.Run(ctx) })
+	if w.models != nil {
+		helpers.Go(func() { w.models.run(ctx) })
+	}
+
+	failure := trouble.Log{Logger: w.config.Log, Patience: electionTime}
+	for ctx.Err() == nil {
+		term, err := group.NextTerm(ctx)
+		if err != nil {
+			if ctx.Err() == nil {
+				failure.Report("waiting for Kafka's consumer group", err)
+			}
+			continue
+		}
+		failure.Clear("joined Kafka's consumer group")
+		lead(term.Shards[0] != nil)
+		if err := term.Serve(ctx, func(ctx context.Context) error { return w.serve(ctx, term) }); err != nil {
+			return err
+		}
+	}
+	if cause := context.Cause(ctx); isFatal(cause) {
+		return cause
+	}
+	return nil
+}
+
+// serve runs the tasks of one term. It ends the term if the topics gain partitions.
 func (w *Worker) serve(ctx context.Context, term *broker.Term) error {
 	w.unready.Store(int32(len(term.Shards)))
 	defer w.unready.Store(1)
 	if len(term.Shards) == 0 {
 		w.config.Log.Info("standing by: other workers have every shard")
-		<-ctx.Done()
-		return nil
 	}
+	ctx, endTerm := context.WithCancel(ctx)
+	defer endTerm()
 	tasks, ctx := errgroup.WithContext(ctx)
 	for shard := range term.Shards {
 		tasks.Go(func() error { return w.keepRunning(ctx, term, shard) })
+	}
+	select {
+	case <-w.guard.repartitioned:
+		endTerm()
+	case <-ctx.Done():
 	}
 	return tasks.Wait()
 }
@@ -193,8 +163,9 @@ func (w *Worker) serve(ctx context.Context, term *broker.Term) error {
 func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) error {
 	log := w.config.Log.With("shard", shard)
 	failure := trouble.Log{Logger: log}
+	refusals := 0
 	for {
-		t := &task{Worker: w, term: term, shard: shard, log: log}
+		t := w.newTask(term, shard)
 		ran := false
 		err := t.run(ctx, func() {
 			ran = true
@@ -204,12 +175,20 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 		if ran {
 			w.unready.Add(1)
 		}
-		if _, ok := errors.AsType[fatalError](err); ok || err == nil {
+		if err == nil || isFatal(err) {
 			return err
 		}
 		if ctx.Err() != nil {
 			log.Warn("stopped without a last checkpoint; the next start recovers from the one before", "cause", err)
 			return nil
+		}
+		// Retention has had these few seconds to make room.
+		const mostRefusals = 10
+		if refusals++; !broker.IsStorageFull(err) {
+			refusals = 0
+		} else if refusals == mostRefusals {
+			return fmt.Errorf("NATS has no storage left for this pipeline (%w): give JetStream more, and "+
+				"keep --max-stream-size well within it; nothing is lost", err)
 		}
 		failure.Report("starting again from the last checkpoint", err)
 		if broker.Pause(ctx, time.Second) != nil {
@@ -218,10 +197,39 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 	}
 }
 
+func (w *Worker) newTask(term *broker.Term, shard int) *task {
+	log := w.config.Log.With("shard", shard)
+	return &task{
+		shard: shard, owner: w.name, term: term, config: &w.config, log: log,
+		nats: w.NATS, outlog: w.outlog, store: w.store, replays: w.replays,
+		input: &input{
+			kafka: w.Kafka, layout: w.store.Layout, shard: shard, lanes: term.Shards[shard], guard: w.guard,
+			skipDeleted: w.config.SkipDeleted, log: log,
+		},
+		guard: w.guard, retention: w.retention, handover: w.handover, model: w.Model, activity: &w.activity,
+	}
+}
+
+// learn runs the learner until ctx ends.
+func (w *Worker) learn(ctx context.Context) error {
+	l := learner.Learner{NATS: w.NATS, Store: w.store, Policy: w.config.Learn, Busy: w.activity.busy, Log: w.config.Log}
+	if w.models != nil {
+		l.Registry = w.models.registry
+	}
+	l.Run(ctx)
+	return nil
+}
+
 // fatalError is one that trying again cannot mend.
 type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
 
-// patience covers the moments for which a healthy Kafka has no leader.
-const patience = 3 * time.Second
+func isFatal(err error) bool {
+	_, fatal := errors.AsType[fatalError](err)
+	_, mismatch := errors.AsType[*MismatchError](err)
+	return fatal || mismatch
+}
+
+// electionTime covers the moments for which a healthy Kafka has no leader.
+const electionTime = 3 * time.Second

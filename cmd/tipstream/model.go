@@ -78,7 +78,7 @@ func (a *app) withRegistry(ctx context.Context, needs needs, use func(*registry.
 			return err
 		}
 		defer nats.Close()
-		models, err := registry.Open(ctx, nats.JetStream, nats.Name, nats.Replicas(ctx))
+		models, err := registry.Open(ctx, nats.JetStream, nats.Name)
 		if err != nil {
 			return err
 		}

@@ -27,15 +27,15 @@ type Registry struct {
 }
 
 // Open opens the registry of a pipeline, and makes it if need be.
-func Open(ctx context.Context, js jetstream.JetStream, pipeline string, replicas int) (*Registry, error) {
+func Open(ctx context.Context, js jetstream.JetStream, pipeline string) (*Registry, error) {
 	r := &Registry{bucket: strings.ToUpper(pipeline) + "_MODELS", js: js}
 	var err error
 	if r.models, err = js.ObjectStore(ctx, r.bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-		r.models, err = js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: r.bucket, Replicas: replicas})
+		r.models, err = js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: r.bucket})
 	}
 	if err == nil {
 		if r.serving, err = js.KeyValue(ctx, r.bucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-			r.serving, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: r.bucket, Replicas: replicas})
+			r.serving, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: r.bucket})
 		}
 	}
 	if err != nil {
@@ -58,8 +58,7 @@ func (r *Registry) Add(ctx context.Context, m *model.Model) error {
 	}
 	stored, err := r.Load(ctx, m.Name)
 	if errors.Is(err, ErrNoModel) {
-		_, err = r.models.PutBytes(ctx, m.Name, file)
-		return err
+		return r.store(ctx, m.Name, file)
 	} else if err != nil {
 		return err
 	}
@@ -68,6 +67,13 @@ func (r *Registry) Add(ctx context.Context, m *model.Model) error {
 		return err
 	}
 	return fmt.Errorf("the registry has another model named %s: choose a new name with --model-name", m.Name)
+}
+
+func (r *Registry) store(ctx context.Context, name string, file []byte) error {
+	chunkBytes := min(128<<10, r.js.Conn().MaxPayload())
+	meta := jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(chunkBytes)}}
+	_, err := r.models.Put(ctx, meta, bytes.NewReader(file))
+	return err
 }
 
 // Load reads a model. The empty name is the built-in one's too.

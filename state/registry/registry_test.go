@@ -20,7 +20,7 @@ func open(t *testing.T) (*registry.Registry, jetstream.JetStream) {
 	nats, err := broker.DialNATS(t.Context(), testbed.Embedded(t))
 	require.NoError(t, err)
 	t.Cleanup(nats.Close)
-	r, err := registry.Open(t.Context(), nats.JetStream, "taxi", 1)
+	r, err := registry.Open(t.Context(), nats.JetStream, "taxi")
 	require.NoError(t, err)
 	return r, nats.JetStream
 }

@@ -107,10 +107,10 @@ func (r *Registry) put(ctx context.Context, m *model.Model) error {
 		return err
 	}
 	file, err := m.Encode()
-	if err == nil {
-		_, err = r.models.PutBytes(ctx, m.Name, file)
+	if err != nil {
+		return err
 	}
-	return err
+	return r.store(ctx, m.Name, file)
 }
 
 // Prune deletes the learner's oldest versions, and what the object store would otherwise

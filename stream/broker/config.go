@@ -34,6 +34,8 @@ type Config struct {
 	// NATS is a server's URL, or several between commas. The default is
 	// nats://127.0.0.1:4222.
 	NATS string
+	// NATSDomain names the JetStream domain, if it is not that of the server, as behind a leaf node.
+	NATSDomain string
 	// TripsTopic and FaresTopic default to <Name>.trips and <Name>.fares.
 	TripsTopic, FaresTopic string
 	// Partitions is the number of partitions of topics that have to be made. The

@@ -20,6 +20,15 @@ type Extent struct {
 	ID          string
 	First, Last uint64
 	Bytes       int64
+	Replicas    int
+}
+
+// StreamIDKey is the key of the output stream's id in its metadata.
+const StreamIDKey = "tipstream.id"
+
+// StreamID returns the id of a stream. One that someone else made has only its name.
+func StreamID(config jetstream.StreamConfig) string {
+	return cmp.Or(config.Metadata[StreamIDKey], config.Name)
 }
 
 // Describe returns the extent of a stream that exists.
@@ -32,7 +41,10 @@ func (n *NATS) Describe(ctx context.Context) (Extent, error) {
 	if cluster := info.Cluster; cluster != nil && info.Config.Replicas > 1 && cluster.Leader == "" {
 		return Extent{}, ErrNoLeader
 	}
-	return Extent{cmp.Or(info.Config.Metadata[idKey], n.Stream()), info.State.FirstSeq, info.State.LastSeq, int64(info.State.Bytes)}, nil
+	return Extent{
+		ID: StreamID(info.Config), First: info.State.FirstSeq, Last: info.State.LastSeq,
+		Bytes: int64(info.State.Bytes), Replicas: info.Config.Replicas,
+	}, nil
 }
 
 // LastSequence returns the sequence of the stream's newest message, 0 if there
@@ -106,13 +118,4 @@ func (n *NATS) Rewind(ctx context.Context, mark Mark) (uint64, error) {
 		return there.Stamp > mark.Stamp
 	})
 	return uint64(before), err
-}
-
-// Drop removes the messages up to a sequence.
-func (n *NATS) Drop(ctx context.Context, through uint64) error {
-	stream, err := n.JetStream.Stream(ctx, n.Stream())
-	if err != nil {
-		return err
-	}
-	return stream.Purge(ctx, jetstream.WithPurgeSequence(through+1))
 }

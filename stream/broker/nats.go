@@ -2,12 +2,10 @@ package broker
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,9 +13,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
-
-// DuplicateWindow is how long the stream remembers the id of a message.
-const DuplicateWindow = 2 * time.Minute
 
 // NATS is a connection to a pipeline's output and stored state.
 type NATS struct {
@@ -66,18 +61,26 @@ func DialNATS(ctx context.Context, config Config) (*NATS, error) {
 	} else if err != nil {
 		return nil, explain("NATS", hosts(config.NATS), err)
 	}
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(5*time.Second))
+	timeout := jetstream.WithDefaultTimeout(5 * time.Second)
+	js, err := jetstream.New(conn, timeout)
+	if config.NATSDomain != "" {
+		js, err = jetstream.NewWithDomain(conn, config.NATSDomain, timeout)
+	}
 	if err == nil {
 		_, err = js.AccountInfo(ctx)
 	}
-	// A cluster that is choosing a leader does not answer either, but soon will.
-	if err != nil && (conn.ConnectedClusterName() == "" || ctx.Err() != nil) {
+	// A cluster that is choosing a leader does not answer in time either, but soon will.
+	absent := errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
+	if err != nil && (absent && config.NATSDomain != "" || conn.ConnectedClusterName() == "" || ctx.Err() != nil) {
 		conn.Close()
-		return nil, fmt.Errorf("NATS at %s does not offer JetStream (%w): start it with --jetstream", hosts(config.NATS), err)
+		return nil, fmt.Errorf("NATS at %s does not offer JetStream (%w): %s", hosts(config.NATS), err, JetStreamRemedy)
 	}
-	n.JetStream = js
+	n.JetStream = provisioner{js, config}
 	return n, nil
 }
+
+// JetStreamRemedy says what to do about a NATS that has no JetStream.
+const JetStreamRemedy = "start it with --jetstream or, if JetStream is behind a leaf node, check --nats-domain"
 
 // Close releases the connection.
 func (n *NATS) Close() { n.JetStream.Conn().Close() }
@@ -135,53 +138,15 @@ func (c Config) RideSubject(feed Feed, medallion string) string {
 // PredictSubject returns the subject on which workers answer requests for predictions.
 func (c Config) PredictSubject() string { return c.Name + ".predict" }
 
-// EnsureStream makes the output stream if it does not exist.
-func (n *NATS) EnsureStream(ctx context.Context) error {
-	var subjects []string
-	for _, feed := range Feeds {
-		subjects = append(subjects, n.Subject(feed))
-	}
-	stream, err := n.JetStream.Stream(ctx, n.Stream())
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = n.JetStream.CreateStream(ctx, jetstream.StreamConfig{
-			Name: n.Stream(), Subjects: subjects, Replicas: n.Replicas(ctx), Duplicates: DuplicateWindow, Metadata: map[string]string{idKey: rand.Text()},
-		})
-	}
-	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // Another worker was first.
-		stream, err = n.JetStream.Stream(ctx, n.Stream())
-	}
-	if err != nil {
-		return fmt.Errorf("making the stream %s: %w", n.Stream(), err)
-	}
-	if have := stream.CachedInfo().Config.Subjects; !slices.Contains(have, subjects[0]) {
-		return fmt.Errorf("the stream %s holds %s and is not this pipeline's: choose another --name", n.Stream(), strings.Join(have, " "))
-	}
-	return nil
-}
-
-const idKey = "tipstream.id"
-
 // Bucket opens one of the pipeline's key-value buckets, and makes it if need be.
 func (n *NATS) Bucket(ctx context.Context, purpose string) (jetstream.KeyValue, error) {
 	name := n.Stream() + "_" + purpose
 	bucket, err := n.JetStream.KeyValue(ctx, name)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		bucket, err = n.JetStream.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Replicas: n.Replicas(ctx)})
+		bucket, err = n.JetStream.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening the bucket %s: %w", name, err)
 	}
 	return bucket, nil
-}
-
-// Replicas returns how many copies to keep of what is made in NATS: as many as
-// the output stream has, or else three in a cluster and one on a single server.
-func (n *NATS) Replicas(ctx context.Context) int {
-	if stream, err := n.JetStream.Stream(ctx, n.Stream()); err == nil {
-		return stream.CachedInfo().Config.Replicas
-	}
-	if n.NATSReplicas == 0 && n.JetStream.Conn().ConnectedClusterName() != "" {
-		return 3
-	}
-	return max(n.NATSReplicas, 1)
 }

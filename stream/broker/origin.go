@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -10,8 +11,12 @@ import (
 	"github.com/tipstream/tipstream/event"
 )
 
-// originHeader holds "<shard> <verdict>", then " <replay>" if there was one.
-const originHeader = "Tipstream-Origin"
+const (
+	// IDHeader holds [event.Receipt.MessageID]. Unlike Nats-Msg-Id, the server does not remember it.
+	IDHeader = "Tipstream-Id"
+	// originHeader holds "<shard> <verdict>", then " <replay>" if there was one.
+	originHeader = "Tipstream-Origin"
+)
 
 // Origin says which task published a message, and what it had decided.
 type Origin struct {
@@ -28,9 +33,14 @@ func (o *Origin) SetIn(message *nats.Msg) {
 		origin = append(append(origin, ' '), o.Replay.String()...)
 	}
 	if message.Header == nil {
-		message.Header = nats.Header{jetstream.MsgIDHeader: {""}, originHeader: {""}}
+		message.Header = nats.Header{IDHeader: {""}, originHeader: {""}}
 	}
-	message.Header[jetstream.MsgIDHeader][0], message.Header[originHeader][0] = o.Receipt.MessageID(), string(origin)
+	message.Header[IDHeader][0], message.Header[originHeader][0] = o.Receipt.MessageID(), string(origin)
+}
+
+// ID returns the id of a message. A stream may still hold some from format 1, which used Nats-Msg-Id.
+func (m *Message) ID() string {
+	return cmp.Or(m.Header.Get(IDHeader), m.Header.Get(jetstream.MsgIDHeader))
 }
 
 // Origin reads a message's headers. It is not ok if no task published it.
@@ -46,6 +56,6 @@ func (m *Message) Origin() (origin Origin, ok bool) {
 	if len(words) > 2 && origin.Replay.UnmarshalText([]byte(words[2])) != nil {
 		return origin, false
 	}
-	origin.Receipt, err = event.ParseReceipt(m.Header.Get(jetstream.MsgIDHeader), words[1])
+	origin.Receipt, err = event.ParseReceipt(m.ID(), words[1])
 	return origin, err == nil
 }

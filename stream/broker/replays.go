@@ -96,6 +96,20 @@ func (rs *Replays) Put(ctx context.Context, replay *Replay) error {
 	return err
 }
 
+// ForgetOffsets takes from each replay its place in topics that no longer exist. One that was
+// interrupted starts again.
+func (rs *Replays) ForgetOffsets(ctx context.Context) error {
+	replays, err := rs.List(ctx)
+	for i := 0; i < len(replays) && err == nil; i++ {
+		replay := &replays[i]
+		if replay.Offsets = nil; replay.Finished.IsZero() {
+			replay.Sent = 0
+		}
+		err = rs.Put(ctx, replay)
+	}
+	return err
+}
+
 // List returns every replay, oldest first.
 func (rs *Replays) List(ctx context.Context) ([]Replay, error) {
 	list := []Replay{}

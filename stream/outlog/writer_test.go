@@ -1,4 +1,4 @@
-package broker_test
+package outlog_test
 
 import (
 	"testing"

@@ -1,0 +1,207 @@
+package broker
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tipstream/tipstream/event"
+)
+
+// Topics says which topics a pipeline's names stand for now.
+type Topics struct {
+	Cluster string
+	// IDs tell a topic from an earlier one of its name. Kafka before 2.8 has none.
+	IDs [2]string
+	// Partitions is 0 for a topic that does not exist.
+	Partitions [2]int
+}
+
+// DescribeTopics asks a broker, and never makes a topic.
+func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var versions kmsg.ApiVersionsResponse
+	if err := k.exchange(ctx, kmsg.NewPtrApiVersionsRequest(), &versions); err != nil {
+		return topics, err
+	}
+	request := kmsg.NewPtrMetadataRequest()
+	for _, api := range versions.ApiKeys {
+		if api.ApiKey == request.Key() {
+			request.Version = min(api.MaxVersion, 10) // the first with ids, which kafka-go does not know
+		}
+	}
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &k.TripsTopic}, {Topic: &k.FaresTopic}}
+	var metadata kmsg.MetadataResponse
+	if err := k.exchange(ctx, request, &metadata); err != nil {
+		return topics, err
+	}
+	if metadata.ClusterID != nil {
+		topics.Cluster = *metadata.ClusterID
+	}
+	for _, topic := range metadata.Topics {
+		if err := kerr.ErrorForCode(topic.ErrorCode); errors.Is(err, kerr.UnknownTopicOrPartition) || topic.Topic == nil {
+			continue
+		} else if err != nil {
+			return topics, fmt.Errorf("topic %s: %w", *topic.Topic, err)
+		}
+		side := k.side(*topic.Topic)
+		topics.Partitions[side] = len(topic.Partitions)
+		if topic.TopicID != [16]byte{} {
+			topics.IDs[side] = base64.RawURLEncoding.EncodeToString(topic.TopicID[:]) // as Kafka's tools show it
+		}
+	}
+	return topics, nil
+}
+
+// exchange sends one of franz-go's requests to any broker, on kafka-go's connections.
+func (k *Kafka) exchange(ctx context.Context, request kmsg.Request, response kmsg.Response) error {
+	response.SetVersion(request.GetVersion())
+	_, err := k.transport.RoundTrip(ctx, k.client.Addr, &rawExchange{request, response})
+	return err
+}
+
+type rawExchange struct {
+	request  kmsg.Request
+	response kmsg.Response
+}
+
+func (e *rawExchange) ApiKey() protocol.ApiKey { //nolint:revive // kafka-go's spelling
+	return protocol.ApiKey(e.request.Key())
+}
+
+func (*rawExchange) Required(map[protocol.ApiKey]int16) bool { return true }
+
+func (e *rawExchange) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
+	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID("tipstream"))
+	if _, err := conn.Write(formatter.AppendRequest(nil, e.request, 0)); err != nil {
+		return nil, err
+	}
+	header := make([]byte, 8) // the size of the rest, then the correlation id
+	if e.response.IsFlexible() {
+		header = append(header, 0) // and a count of tags, of which a header has none
+	}
+	if _, err := io.ReadFull(conn, header); err != nil {
+		return nil, err
+	}
+	size := int(int32(binary.BigEndian.Uint32(header))) - (len(header) - 4)
+	if size < 0 {
+		return nil, fmt.Errorf("the broker announced an answer of %d bytes", size)
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(conn, body); err != nil {
+		return nil, err
+	}
+	return e, e.response.ReadFrom(body)
+}
+
+// CompactedTopics names the topics whose cleanup.policy keeps only the last record of each key.
+func (k *Kafka) CompactedTopics(ctx context.Context) (compacted []string, err error) {
+	request := &kafka.DescribeConfigsRequest{}
+	for _, side := range event.Sides {
+		request.Resources = append(request.Resources, kafka.DescribeConfigRequestResource{
+			ResourceType: kafka.ResourceTypeTopic, ResourceName: k.Topic(side), ConfigNames: []string{"cleanup.policy"},
+		})
+	}
+	response, err := k.client.DescribeConfigs(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range response.Resources {
+		if topic.Error != nil {
+			return nil, fmt.Errorf("topic %s: %w", topic.ResourceName, topic.Error)
+		}
+		if slices.ContainsFunc(topic.ConfigEntries, func(entry kafka.DescribeConfigResponseConfigEntry) bool {
+			return entry.ConfigName == "cleanup.policy" && strings.Contains(entry.ConfigValue, "compact")
+		}) {
+			compacted = append(compacted, topic.ResourceName)
+		}
+	}
+	slices.Sort(compacted)
+	return compacted, nil
+}
+
+// StampedByBroker reports whether a record's time is that at which the broker appended it.
+func StampedByBroker(record *kgo.Record) bool { return record.Attrs.TimestampType() == 1 }
+
+// WitnessOf returns a record as a witness.
+func WitnessOf(record *kgo.Record) event.Witness {
+	millis := record.Timestamp.UnixMilli()
+	w := event.Witness{Offset: record.Offset, LeaderEpoch: record.LeaderEpoch}
+	w.Digest = xxhash.Sum64(record.Value) + 31*xxhash.Sum64(record.Key) + uint64(millis)
+	if StampedByBroker(record) {
+		w.Appended = millis
+	}
+	return w
+}
+
+// Lost reports whether a partition no longer has a witness where it should. A record that
+// retention has deleted is not lost. With compacted, nor is one that later records follow.
+func (k *Kafka) Lost(ctx context.Context, lane event.Lane, witness event.Witness, compacted bool) (bool, error) {
+	found, err := k.Fetch(ctx, event.Position{Lane: lane, Offset: witness.Offset}, 1, 0)
+	switch {
+	case errors.Is(err, ErrOutOfRange):
+		starts, err := k.Starts(ctx)
+		return err == nil && event.OffsetOf(starts, lane) <= witness.Offset, err
+	case err != nil:
+		return false, err
+	case len(found.Records) == 0 || found.Records[0].Offset != witness.Offset:
+		return !compacted || found.End <= witness.Offset, nil
+	}
+	return WitnessOf(found.Records[0]) != witness, nil
+}
+
+// FirstAfter returns the offset from which a partition that has lost a witness can hold records
+// that came after it. Unless the broker stamps them, that is its start.
+func (k *Kafka) FirstAfter(ctx context.Context, lane event.Lane, witness event.Witness) (int64, error) {
+	if witness.Appended == 0 {
+		starts, err := k.Starts(ctx)
+		return event.OffsetOf(starts, lane), err
+	}
+	ends, err := k.StableEnds(ctx)
+	if err != nil {
+		return 0, err
+	}
+	topic := k.Topic(lane.Side)
+	response, err := k.client.ListOffsets(ctx, &kafka.ListOffsetsRequest{Topics: map[string][]kafka.OffsetRequest{
+		topic: {{Partition: int(lane.Partition), Timestamp: witness.Appended + 1}},
+	}})
+	if err != nil {
+		return 0, err
+	}
+	first := event.OffsetOf(ends, lane)
+	for _, partition := range response.Topics[topic] {
+		if partition.Error != nil {
+			return 0, partition.Error
+		}
+		for offset := range partition.Offsets {
+			if offset >= 0 {
+				first = min(first, offset)
+			}
+		}
+	}
+	return first, nil
+}
+
+// IsUnauthorized reports whether Kafka refused a request for lack of a permission.
+func IsUnauthorized(err error) bool {
+	return errors.Is(err, kafka.TopicAuthorizationFailed) || errors.Is(err, kafka.GroupAuthorizationFailed)
+}
+
+// IsRetriable reports whether Kafka refused a request only for now, as during an election.
+func IsRetriable(err error) bool {
+	refusal, ok := errors.AsType[kafka.Error](err)
+	return ok && refusal.Temporary() || kerr.IsRetriable(err)
+}

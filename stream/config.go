@@ -1,0 +1,66 @@
+package stream
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/operators/atlas"
+	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/retention"
+)
+
+// Config sets up a [Worker].
+type Config struct {
+	Brokers broker.Config
+	Join    operators.Config
+	// Shards is fixed when the pipeline is made. Zero means as it was made, or 1.
+	Shards int
+	// CheckpointEvery bounds the work that is done again after a crash.
+	CheckpointEvery time.Duration
+	// SkipDeleted goes on from the oldest record there is when Kafka no longer has
+	// the next one. Without it the worker stops, since rides have been lost.
+	SkipDeleted bool
+	// Accept lists the changes to its surroundings that the pipeline is to go on with. At any
+	// other the worker stops, with a *[MismatchError].
+	Accept []Change
+	// Start says where a new pipeline begins in each partition: at the oldest record
+	// if it is Earliest, after the newest if it is Latest, or else at that offset.
+	Start int64
+	// MaxStreamBytes, unless 0, caps the output stream. It is lowered to what NATS has room for.
+	MaxStreamBytes int64
+	// Input, if set, is a Kafka that the worker keeps within a cap of its own.
+	Input retention.Input
+	// Model, if set, serves whatever is promoted or learned.
+	Model *model.Model
+	// Learn chooses the settled rides that teach the model.
+	Learn model.Policy
+	// Atlas is the reference data.
+	Atlas *atlas.Atlas
+	// Lake is the folder of the lake, or "" for none, and LakeEvery the time
+	// between its commits.
+	Lake      string
+	LakeEvery time.Duration
+	Log       *slog.Logger
+}
+
+// Where a new pipeline can start.
+const (
+	Earliest = -2
+	Latest   = -1
+)
+
+// Defaults returns the settings of "tipstream run".
+func Defaults() Config {
+	return Config{
+		Join:            operators.Defaults(),
+		CheckpointEvery: 10 * time.Second,
+		Start:           Earliest,
+		MaxStreamBytes:  16 << 30,
+		Learn:           model.Policy{Teaching: model.TeachLive},
+		Atlas:           &atlas.Atlas{},
+		LakeEvery:       time.Minute,
+		Log:             slog.Default(),
+	}
+}

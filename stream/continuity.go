@@ -1,0 +1,124 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/stream/broker"
+)
+
+// The output stream can be deleted, or purged of messages that the lake or a recovery still
+// needs. Kafka has what they were made from, so the pipeline makes them again:
+//
+//   - A stream that has lost such messages is given a new id, so both cases are a new stream.
+//   - The identity records the old one, and how much of it the lake had.
+//   - Each task goes back to its newest checkpoint with no output after that.
+//   - The lake looks the new stream's rides up by id, so it takes each only once.
+
+// ensureOutput makes the output stream if it has gone, and returns the identity that names it.
+func (g *guard) ensureOutput(ctx context.Context) (*state.Identity, error) {
+	for {
+		// The identity is read first. If it is still the same when it is stored, the stream is the newer.
+		identity, err := g.store.Identity(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if known := g.identity(); identity.Pipeline == "" || known != nil && known.Pipeline != identity.Pipeline {
+			return nil, fatalError{errStateLost}
+		}
+		extent, err := g.outlog.Ensure(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if extent.ID != identity.Stream {
+			err = g.replaceStream(ctx, identity, extent)
+		} else if lost, failure := g.hasLostMessages(ctx, &identity, extent); lost {
+			err = g.outlog.Disown(ctx, extent.ID)
+		} else if failure != nil {
+			return nil, failure
+		} else {
+			g.known.Store(&identity)
+			return &identity, nil
+		}
+		if err != nil && !errors.Is(err, state.ErrChanged) {
+			return nil, err
+		}
+	}
+}
+
+var errStateLost = errors.New("NATS no longer has the pipeline's state: restore it from a backup, " +
+	"or start the worker again to make a new pipeline")
+
+// hasLostMessages reports whether a message that is still needed has gone.
+func (g *guard) hasLostMessages(ctx context.Context, identity *state.Identity, extent broker.Extent) (bool, error) {
+	lost := func(neededAfter uint64) bool { return extent.First > max(neededAfter, identity.Intact)+1 }
+	if identity.Lake != "" {
+		lake, err := g.store.Lake(ctx)
+		if err != nil {
+			return false, err
+		}
+		if lost(lake.Passed(extent.ID)) || lake.Gap && lake.Stream == extent.ID {
+			return true, nil
+		}
+	}
+	if !lost(0) {
+		return false, nil
+	}
+	for shard := range g.store.Layout.Shards {
+		record, err := g.store.Shard(ctx, shard)
+		if err != nil {
+			return false, err
+		}
+		// A shard that was released published nothing after its checkpoint.
+		if record.Owner != "" && len(record.Checkpoints) > 0 {
+			if newest := record.Checkpoints[0]; newest.Stream == extent.ID && lost(newest.Sequence) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+func (g *guard) replaceStream(ctx context.Context, identity state.Identity, extent broker.Extent) error {
+	lost := state.LostStream{ID: identity.Stream}
+	var err error
+	if lost.Kept, err = sunk(ctx, g.store, &identity); err != nil {
+		return err
+	}
+	const remembered = 8
+	identity.Lost = append(slices.Clone(identity.Lost[max(0, len(identity.Lost)+1-remembered):]), lost)
+	identity.Stream, identity.Intact = extent.ID, extent.Last
+	if err := g.store.SetIdentity(ctx, &identity); err != nil {
+		return err
+	}
+	what := "since the last checkpoints"
+	if identity.Lake != "" {
+		what = fmt.Sprintf("after its message %d, the last in the lake,", lost.Kept)
+	}
+	g.incident(ctx, "the stream %s has been deleted or purged; any output %s is made again from Kafka, "+
+		"and subscribers may see some of it twice", g.outlog.NATS.Stream(), what)
+	return nil
+}
+
+// sunk returns the last sequence of the pipeline's stream that every sink has passed.
+func sunk(ctx context.Context, store *state.Store, identity *state.Identity) (uint64, error) {
+	if identity.Lake == "" {
+		return math.MaxUint64, nil
+	}
+	lake, err := store.Lake(ctx)
+	return lake.Passed(identity.Stream), err
+}
+
+// outputIsKept reports whether all that was published up to a checkpoint of a lost stream is in the sinks.
+func outputIsKept(checkpoint *state.Checkpoint, identity *state.Identity) bool {
+	for _, lost := range slices.Backward(identity.Lost) {
+		if lost.ID == checkpoint.Stream {
+			return checkpoint.LastOutput <= lost.Kept
+		}
+	}
+	return len(identity.Lost) == 0 // The stream was replaced under format 1, which went on from there.
+}

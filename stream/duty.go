@@ -1,0 +1,45 @@
+package stream
+
+import "context"
+
+// duty is work that one worker does for the whole pipeline. It outlives a term, so that a
+// rebalance neither waits for it nor makes it start again.
+type duty struct {
+	// run works until its context ends, and may then take a while to finish.
+	run func(context.Context) error
+
+	stop    context.CancelFunc // nil unless it is running
+	stopped chan error
+}
+
+// set starts or stops the work, and does not wait.
+func (d *duty) set(ctx context.Context, on bool) {
+	switch {
+	case on && d.stop == nil:
+		ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
+		before, stopped := d.stopped, make(chan error, 1)
+		d.stopped = stopped
+		go func() {
+			if before != nil {
+				<-before
+			}
+			stopped <- d.run(ctx)
+		}()
+	case !on && d.stop != nil:
+		d.stop()
+		d.stop = nil
+	}
+}
+
+// finish stops the work, and waits for it. An error counts only if the duty was still this worker's.
+func (d *duty) finish() error {
+	if d.stopped == nil {
+		return nil
+	}
+	if d.stop == nil {
+		<-d.stopped
+		return nil
+	}
+	d.stop()
+	return <-d.stopped
+}

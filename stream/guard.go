@@ -1,0 +1,229 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tipstream/tipstream/internal/trouble"
+	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/state/lake"
+	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/outlog"
+)
+
+// guardEvery is how often a running worker looks at its surroundings.
+const guardEvery = time.Second
+
+// guard holds a worker's surroundings to its pipeline's identity: before the worker joins the
+// group, and as it runs. It also records the incidents that a person should know of.
+type guard struct {
+	kafka   *broker.Kafka
+	outlog  outlog.Log
+	store   *state.Store
+	replays *broker.Replays
+	config  *Config
+	log     *slog.Logger
+
+	// repartitioned gets a value when the topics have gained partitions.
+	repartitioned chan struct{}
+	partitions    [2]int
+	known         atomic.Pointer[state.Identity]
+	unreadPolicy  trouble.Log
+}
+
+// identity returns the pipeline's, as it was last read.
+func (g *guard) identity() *state.Identity { return g.known.Load() }
+
+func (g *guard) accepts(change Change) bool { return slices.Contains(g.config.Accept, change) }
+
+// incident logs something that skips, repeats or gives up data, and counts it in the status.
+func (g *guard) incident(ctx context.Context, format string, args ...any) {
+	what := fmt.Sprintf(format, args...)
+	g.log.Warn(what)
+	if err := g.store.AddIncident(ctx, what); err != nil {
+		g.log.Warn("that could not be counted in the status", "cause", err)
+	}
+}
+
+// observe looks at the surroundings, and changes nothing.
+func (g *guard) observe(ctx context.Context, identity *state.Identity) (*surroundings, error) {
+	s := &surroundings{names: g.store.Layout.Topics, settings: settings{g.config.Join.Window, g.config.Join.TipWait}}
+	var err error
+	if s.topics, err = g.kafka.DescribeTopics(ctx); err != nil {
+		return nil, fmt.Errorf("asking Kafka about the topics: %w", err)
+	}
+	if s.compacted, err = g.kafka.CompactedTopics(ctx); err != nil {
+		s.compacted = identity.Compacted
+		if broker.IsUnauthorized(err) {
+			g.unreadPolicy.Once("cannot see whether the topics are compacted: allow DescribeConfigs on them", err)
+		}
+	}
+	if g.config.Lake == "" {
+		return s, nil
+	}
+	if s.lakePath, err = filepath.Abs(g.config.Lake); err != nil {
+		return nil, err
+	}
+	s.lake, err = lake.Identify(g.config.Lake, false)
+	return s, err
+}
+
+// admit lets a worker in if its surroundings are the pipeline's, or their changes are accepted.
+// A pipeline with no identity yet takes them as they are.
+func (g *guard) admit(ctx context.Context, groupOwner string, makeTopics func(context.Context) error) error {
+	identity, err := g.store.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	found, err := g.observe(ctx, &identity)
+	if err != nil {
+		return err
+	}
+	differences, err := g.differencesAtStart(ctx, found, &identity)
+	if err != nil {
+		return err
+	}
+	if groupOwner != "" && groupOwner != identity.Pipeline {
+		differences = append(differences, foreignGroup(g.kafka.Name))
+	}
+	for _, difference := range differences {
+		if !g.accepts(difference.Change) {
+			return difference
+		}
+	}
+
+	if min(found.topics.Partitions[0], found.topics.Partitions[1]) == 0 {
+		if err := makeTopics(ctx); err != nil {
+			return err
+		}
+		if found, err = g.observe(ctx, &identity); err != nil {
+			return err
+		}
+	}
+	if err := checkPartitions(g.store.Layout, found.topics.Partitions); err != nil {
+		return err
+	}
+	if err := g.adopt(ctx, found, identity); err != nil {
+		return err
+	}
+	for _, difference := range differences {
+		g.incident(ctx, "%s; --accept %s goes on all the same", difference.What, difference.Change)
+	}
+	g.partitions = found.topics.Partitions
+	_, err = g.ensureOutput(ctx)
+	return err
+}
+
+// differencesAtStart knows little of a pipeline with no identity: it is new, or of format 1.
+func (g *guard) differencesAtStart(
+	ctx context.Context, found *surroundings, identity *state.Identity,
+) ([]*MismatchError, error) {
+	if identity.Pipeline != "" {
+		return found.differences(identity), nil
+	}
+	assumed := state.Identity{}
+	found.adopt(&assumed)
+	assumed.Compacted = nil
+	written, err := g.store.Lake(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if written.Rides > 0 && found.lakePath != "" && found.lake == "" {
+		assumed.Lake, assumed.LakePath = "not known", written.Path
+	} else if found.lake == "" {
+		found = new(*found)
+		found.lakePath = "" // It is made once the worker is let in.
+	}
+	return found.differences(&assumed), nil
+}
+
+// adopt stores the surroundings as the pipeline's, and forgets what belonged to the old ones.
+func (g *guard) adopt(ctx context.Context, found *surroundings, before state.Identity) (err error) {
+	if found.lakePath != "" {
+		if found.lake, err = lake.Identify(g.config.Lake, true); err != nil {
+			return err
+		}
+	}
+	identity := before
+	found.adopt(&identity)
+	if identity.Lake == before.Lake {
+		identity.LakePath = before.LakePath // Each machine may have it in another place.
+	}
+	if reflect.DeepEqual(identity, before) {
+		return nil
+	}
+	extent, err := g.outlog.Ensure(ctx)
+	if err != nil {
+		return err
+	}
+	if identity.Lake != before.Lake { // It cannot have what the stream has dropped.
+		identity.Intact = max(identity.Intact, max(extent.First, 1)-1)
+	}
+	if before.Pipeline == "" {
+		identity.Stream = extent.ID
+	} else if err := g.forgetOld(ctx, &before, &identity); err != nil {
+		return err
+	}
+	return g.store.SetIdentity(ctx, &identity)
+}
+
+func (g *guard) forgetOld(ctx context.Context, before, now *state.Identity) error {
+	if now.Topics != before.Topics {
+		if err := g.replays.ForgetOffsets(ctx); err != nil {
+			return err
+		}
+	}
+	if now.Lake != before.Lake {
+		return g.store.SetLake(ctx, state.Lake{Path: g.config.Lake, Version: -1})
+	}
+	return nil
+}
+
+// watch returns when ctx ends, or with the first change that lasts.
+func (g *guard) watch(ctx context.Context) error {
+	var suspected *MismatchError
+	for broker.Pause(ctx, guardEvery) == nil {
+		difference, err := g.check(ctx)
+		switch {
+		case errors.Is(err, state.ErrNewer):
+			return fatalError{err}
+		case err != nil: // The tasks report it if a broker is down.
+		case difference != nil && suspected != nil && *difference == *suspected:
+			return difference
+		default: // One broker's view of a topic may lag for a moment.
+			suspected = difference
+		}
+	}
+	return nil
+}
+
+func (g *guard) check(ctx context.Context) (*MismatchError, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	identity, err := g.ensureOutput(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := g.observe(ctx, identity)
+	if err != nil {
+		return nil, err
+	}
+	if differences := found.differences(identity); len(differences) > 0 {
+		return differences[0], nil
+	}
+	if found.topics.Partitions != g.partitions {
+		g.partitions = found.topics.Partitions
+		select {
+		case g.repartitioned <- struct{}{}:
+		default:
+		}
+	}
+	return nil, nil
+}

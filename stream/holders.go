@@ -1,0 +1,66 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/stream/retention"
+)
+
+// needs says what the lake, the checkpoints and the fences need of the stream and of Kafka.
+func (w *Worker) needs(ctx context.Context, streamID string) (needs retention.Needs, err error) {
+	hold := func(released uint64, format string, args ...any) {
+		needs.Holders = append(needs.Holders, retention.Holder{Name: fmt.Sprintf(format, args...), Released: released})
+	}
+	landed := uint64(math.MaxUint64)
+	if w.config.Lake != "" {
+		lake, err := w.store.Lake(ctx)
+		if err != nil {
+			return needs, err
+		}
+		if landed = lake.Passed(streamID); lake.Paused == "" {
+			hold(landed, "is not yet in the lake")
+		} else {
+			hold(landed, "is not yet in the lake: %s", lake.Paused)
+		}
+	}
+	for shard := range w.store.Layout.Shards {
+		record, err := w.store.Shard(ctx, shard)
+		if err != nil {
+			return needs, err
+		}
+		marker, err := w.outlog.Marker(ctx, shard)
+		if err != nil {
+			return needs, err
+		}
+		checkpoints, checkpointed := record.Checkpoints, uint64(0)
+		if len(checkpoints) > 0 && checkpoints[0].Stream == streamID {
+			checkpointed = checkpoints[0].Sequence
+		}
+		hold(checkpointed, "shard %d has not yet checkpointed", shard)
+		if marker > 0 {
+			hold(marker-1, "follows the marker of shard %d, which its worker has not yet renewed", shard)
+		}
+
+		inLake := slices.IndexFunc(checkpoints, func(c state.Checkpoint) bool {
+			return c.Stream == streamID && c.LastOutput <= landed
+		})
+		if inLake >= 0 {
+			needs.LeastInput = append(needs.LeastInput, w.trimPoints(&checkpoints[inLake])...)
+			needs.Input = append(needs.Input, w.trimPoints(&checkpoints[len(checkpoints)-1])...)
+		}
+	}
+	return needs, nil
+}
+
+// trimPoints returns a checkpoint's offsets, unless they are of topics that have been replaced.
+func (w *Worker) trimPoints(checkpoint *state.Checkpoint) []event.Position {
+	identity := w.guard.identity()
+	return slices.DeleteFunc(checkpoint.Offsets.Positions(), func(at event.Position) bool {
+		return topicReplaced(checkpoint, identity, at.Side)
+	})
+}

@@ -1,0 +1,163 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/stream/broker"
+)
+
+const (
+	// fetchBytes is shared among a task's lanes. About three fetches of each are
+	// in memory at once: one being joined, one ready, and one being decoded.
+	fetchBytes    = 4 << 20
+	minFetchBytes = 64 << 10
+)
+
+// input is the lanes of one task.
+type input struct {
+	kafka       *broker.Kafka
+	layout      state.Layout
+	shard       int
+	lanes       []event.Lane
+	guard       *guard
+	skipDeleted bool
+	log         *slog.Logger
+
+	fetchers []*fetcher
+}
+
+// open checks that each lane still is what a checkpoint had read, and makes its fetcher. It reports
+// whether the pipeline's lanes or offsets are now other than the checkpoint's.
+func (in *input) open(
+	ctx context.Context, pipeline *operators.Pipeline, checkpoint *state.Checkpoint, identity *state.Identity,
+) (moved bool, err error) {
+	counts, err := in.kafka.PartitionCounts(ctx)
+	if err != nil {
+		return false, err
+	}
+	if err := checkPartitions(in.layout, counts); err != nil {
+		return false, fatalError{err}
+	}
+	before := pipeline.Progress().Offsets
+	for _, known := range before {
+		if slices.Contains(in.lanes, known.Lane) {
+			continue
+		}
+		if !topicReplaced(checkpoint, identity, known.Side) {
+			return false, fmt.Errorf("the group has not given out %s", in.describe(known.Lane))
+		}
+		pipeline.DropLane(known.Lane)
+	}
+	for _, lane := range in.lanes {
+		f := in.newFetcher(lane, identity)
+		if err := in.position(ctx, f, pipeline, checkpoint, identity); err != nil {
+			return false, err
+		}
+		in.fetchers = append(in.fetchers, f)
+	}
+	return !slices.Equal(before, pipeline.Progress().Offsets) || checkpoint.Topics != identity.Topics, nil
+}
+
+func (in *input) newFetcher(lane event.Lane, identity *state.Identity) *fetcher {
+	topic := in.kafka.Topic(lane.Side)
+	f := &fetcher{
+		kafka: in.kafka, lane: lane, name: in.describe(lane), guard: in.guard, skipDeleted: in.skipDeleted,
+		compacted: slices.Contains(identity.Compacted, topic),
+		maxBytes:  max(fetchBytes/len(in.lanes), minFetchBytes),
+		batches:   make(chan operators.Batch, 1),
+		log:       in.log.With("topic", topic, "partition", lane.Partition),
+	}
+	if shards := in.layout.Shards; shards > 1 {
+		partitionOf := broker.Partitioner(in.layout.Partitions)
+		f.misplaced = func(medallion string) bool { return int(partitionOf(medallion))%shards != in.shard }
+	}
+	return f
+}
+
+func (in *input) describe(lane event.Lane) string {
+	return fmt.Sprintf("%s partition %d", in.kafka.Topic(lane.Side), lane.Partition)
+}
+
+// position sets where a fetcher starts, and tells the pipeline.
+func (in *input) position(
+	ctx context.Context, f *fetcher, pipeline *operators.Pipeline, checkpoint *state.Checkpoint, identity *state.Identity,
+) error {
+	side, partition := f.lane.Side, f.lane.Partition
+	start := event.Position{Lane: f.lane}
+	if identity.Topics[side] == identity.FirstTopics[side] {
+		start.Offset = in.layout.Starts[side][partition]
+	}
+	f.offset = pipeline.AddLane(start)
+	seek := func(offset int64) {
+		f.offset = offset
+		pipeline.Seek(event.Position{Lane: f.lane, Offset: offset})
+	}
+	if topicReplaced(checkpoint, identity, side) {
+		starts, err := in.kafka.Starts(ctx)
+		seek(max(0, event.OffsetOf(starts, f.lane)))
+		return err
+	}
+
+	witness, witnessed := checkpoint.Witnesses[side][partition]
+	lost, err := f.hasLostTail(ctx, witness, witnessed)
+	if err != nil {
+		return err
+	}
+	if !lost {
+		if witnessed {
+			f.witness.Store(&witness)
+		}
+		return nil
+	}
+	mismatch := &MismatchError{
+		Change: ChangedTopics,
+		What: fmt.Sprintf("%s has lost records that the pipeline had read, up to offset %d, and new ones may have "+
+			"taken their offsets", f.name, f.offset),
+		Remedy:  "restore the topic",
+		Outcome: "read it again from where the new records can start; those that were read before count as duplicates",
+	}
+	if !in.guard.accepts(ChangedTopics) {
+		return mismatch
+	}
+	first, err := in.kafka.FirstAfter(ctx, f.lane, witness)
+	if err != nil {
+		return err
+	}
+	seek(min(first, f.offset))
+	in.guard.incident(ctx, "%s; --accept %s goes on from offset %d", mismatch.What, ChangedTopics, f.offset)
+	return nil
+}
+
+// topicReplaced reports whether a checkpoint's offsets are of an earlier topic than the pipeline's.
+func topicReplaced(checkpoint *state.Checkpoint, identity *state.Identity, side event.Side) bool {
+	return cmp.Or(checkpoint.Topics[side], identity.FirstTopics[side]) != identity.Topics[side]
+}
+
+// feed gives the pipeline the records that it wants and that are ready. It reports whether that
+// brought more than the news that time has passed.
+func (in *input) feed(pipeline *operators.Pipeline) (further bool) {
+	for _, f := range in.fetchers {
+		if len(f.batches) > 0 && pipeline.Wants(f.lane) {
+			further = pipeline.Feed(f.lane, <-f.batches) || further
+		}
+	}
+	return further
+}
+
+// witnesses returns the last record that each lane has fetched.
+func (in *input) witnesses() [2]map[int32]event.Witness {
+	all := [2]map[int32]event.Witness{{}, {}}
+	for _, f := range in.fetchers {
+		if witness := f.witness.Load(); witness != nil {
+			all[f.lane.Side][f.lane.Partition] = *witness
+		}
+	}
+	return all
+}
