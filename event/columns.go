@@ -2,7 +2,6 @@ package event
 
 import (
 	"bytes"
-	"fmt"
 	"unsafe"
 )
 
@@ -46,10 +45,19 @@ func (c *Column[T]) Set(event *T, text []byte) error {
 		}
 	}
 	if err := field.Parse(text); err != nil {
-		return fmt.Errorf("%s: %w", c.Name, err)
+		return &FieldError{c.Name, err}
 	}
 	return nil
 }
+
+// FieldError is a value that its column cannot hold.
+type FieldError struct {
+	Column string
+	Err    error
+}
+
+func (e *FieldError) Error() string { return e.Column + ": " + e.Err.Error() }
+func (e *FieldError) Unwrap() error { return e.Err }
 
 // Columns lists the fields of an event of type T, in the order of its output.
 type Columns[T any] []Column[T]

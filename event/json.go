@@ -135,7 +135,7 @@ func (c *Column[T]) readJSON(d *jx.Decoder, event *T, badField *error) (err erro
 		if c.kind == flagsKind && found == jx.Array {
 			return d.Arr(func(d *jx.Decoder) error { return c.readJSON(d, event, badField) })
 		}
-		*badField = fmt.Errorf("%s: an %s is not a single value", c.Name, found)
+		*badField = &FieldError{c.Name, fmt.Errorf("an %s is not a single value", found)}
 		return *badField
 	default:
 		text, err = d.Raw()

@@ -23,7 +23,8 @@ func (j *join) expire(reached [2]Millis) *Output {
 		}
 		id, h := j.waiting[side].oldest()
 		if h != nil && h.arrived+j.Window.Milliseconds() < passed && !j.published.pins(id) {
-			return j.giveUp(side, id, fmt.Sprintf("no %s came within the window of %s", side.Other().Half(), j.Window))
+			detail := fmt.Sprintf("no %s came within the window of %s", side.Other().Half(), j.Window)
+			return j.giveUp(side, id, windowPassed, detail)
 		}
 	}
 	return j.expireOpen(reached[event.Fares])
@@ -42,7 +43,7 @@ func (j *join) abandon() *Output {
 		w := j.abandoned[0]
 		j.abandoned = j.abandoned[1:]
 		if j.stillWaits(w) {
-			return j.giveUp(w.side, w.id, fmt.Sprintf("the replay ended without its %s", w.side.Other().Half()))
+			return j.giveUp(w.side, w.id, replayEnded, "the replay ended without its "+w.side.Other().Half())
 		}
 	}
 	return nil
@@ -108,21 +109,25 @@ func (j *join) evict() (out *Output, ok bool) {
 		case j.published.pins(w.id) || j.near(w.side.Other(), w.id):
 			spared = append(spared, w)
 		default:
-			return j.giveUp(w.side, w.id, fmt.Sprintf("no %s came before both sides filled the budget of %d", w.side.Other().Half(), j.Budget)), true
+			missing := w.side.Other().Half()
+			detail := fmt.Sprintf("no %s came before both sides filled the budget of %d", missing, j.Budget)
+			return j.giveUp(w.side, w.id, budgetFull, detail), true
 		}
 	}
 	return j.read(blocked), true // over the budget, until those spared have joined
 }
 
-func (j *join) giveUp(side event.Side, id event.ID, detail string) *Output {
+func (j *join) giveUp(side event.Side, id event.ID, why cause, detail string) *Output {
 	h := j.stopWaiting(side, id)
 	switch {
 	case h.misplaced:
+		why = wrongShard
 		detail += ": this record is misplaced, in a partition of another shard than its medallion's; key records by medallion and partition them with murmur2"
 	case j.Shards > 1:
 		detail += "; if it was sent, it is misplaced in another shard's partition"
 	}
-	out := j.reject(h.at, event.RecordUnmatched, detail, &Record{Replay: h.replay, packed: h.packed})
+	j.rejects.countOutcome()
+	out := j.reject(h.at, why, detail, &Record{Replay: h.replay, packed: h.packed})
 	out.Merged, out.Tip = h.merged, h.tip
 	return out
 }

@@ -30,6 +30,7 @@ type join struct {
 	settled *queue[bool]     // whether with a tip; kept to recognise repeats
 
 	ledger      Ledger
+	rejects     rejectWindow
 	published   published
 	noMedallion func(vendor string) // is told of each record that lacks one
 
@@ -101,6 +102,7 @@ func (j *join) read(l *lane) *Output {
 	r, at := l.take()
 	side, account := at.Side, j.ledger.Side(at.Side)
 	account.Read++
+	j.rejects.countOutcome()
 	if r.Misplaced {
 		account.Misplaced++
 	}
@@ -112,13 +114,12 @@ func (j *join) read(l *lane) *Output {
 		return nil
 	}
 	if r.fault != nil {
-		return j.reject(at, event.RecordMalformed, r.fault.Error(), r)
+		return j.reject(at, causeOfMalformed(r), r.fault.Error(), r)
 	}
 
-	const tooLate = "the tip came after its ride had settled without one"
 	id := j.identify(side, r)
 	if r.tipped && j.published.settlement(id) == event.TipMissed {
-		return j.reject(at, event.RecordUnmatched, tooLate, r)
+		return j.reject(at, tipTooLate, tipTooLate.summary, r)
 	}
 	h := half{packed: r.packed, at: at, arrived: r.Arrived, pickup: r.pickup, replay: r.Replay, tipped: r.tipped, misplaced: r.Misplaced}
 	if j.waiting[side.Other()].get(id) != nil {
@@ -137,9 +138,9 @@ func (j *join) read(l *lane) *Output {
 		account.Settling++
 		return j.settle(id, r.packed)
 	case r.tipped && withTip != nil && !*withTip:
-		return j.reject(at, event.RecordUnmatched, tooLate, r)
+		return j.reject(at, tipTooLate, tipTooLate.summary, r)
 	default:
-		return j.reject(at, event.RecordDuplicate, fmt.Sprintf("ride %s already has its %s", id, side.Half()), r)
+		return j.reject(at, repeated, fmt.Sprintf("ride %s already has its %s", id, side.Half()), r)
 	}
 }
 
@@ -187,7 +188,7 @@ func (j *join) wait(id event.ID, h half) {
 	side := h.at.Side
 	h.arrived = max(h.arrived, j.waiting[side].newest().arrived)
 	j.waiting[side].push(id, h)
-	j.lane(h.at.Lane).waiting++
+	j.countWaiting(h.at, 1)
 	if h.replay != 0 {
 		j.replaying[side][h.replay]++
 	}
@@ -196,7 +197,7 @@ func (j *join) wait(id event.ID, h half) {
 
 func (j *join) stopWaiting(side event.Side, id event.ID) half {
 	h := j.waiting[side].remove(id)
-	j.lane(h.at.Lane).waiting--
+	j.countWaiting(h.at, -1)
 	if h.replay != 0 {
 		if j.replaying[side][h.replay]--; j.replaying[side][h.replay] == 0 {
 			delete(j.replaying[side], h.replay)
@@ -231,7 +232,9 @@ func (j *join) pair(id event.ID, trip, fare half) *Output {
 }
 
 // reject counts a record that will not join, and reports it.
-func (j *join) reject(at event.Position, outcome event.Outcome, detail string, r *Record) *Output {
+func (j *join) reject(at event.Position, why cause, detail string, r *Record) *Output {
+	outcome := why.outcome
+	j.rejects.markRejected(at.Side, why)
 	j.ledger.Side(at.Side).count(outcome)
 	j.out.Receipt, j.out.Replay = event.Receipt{Kind: event.Rejected, Outcome: outcome, At: at}, r.Replay
 	j.out.Reject = event.Reject{Reason: event.Reason(outcome.String()), Detail: detail, Partition: int(at.Partition), Offset: at.Offset}

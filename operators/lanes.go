@@ -112,7 +112,7 @@ func (j *join) pick() (best *lane) {
 			j.readable, fewest = append(j.readable, l), min(fewest, l.waiting)
 		}
 	}
-	lead := j.Budget / (4 * len(j.lanes))
+	lead := j.Budget / (4 * max(len(j.lanes), 1))
 	for _, l := range j.readable {
 		if l.waiting <= fewest+lead && (best == nil || l.before(best)) {
 			best = l

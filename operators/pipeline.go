@@ -110,6 +110,7 @@ type Progress struct {
 	Accuracy Accuracies       `json:"accuracy"`
 	Recent   Accuracy         `json:"recent_accuracy"` // see [RecentRides]
 	Offsets  []event.Position `json:"offsets"`         // the next offset to read in each lane
+	Rejects  RecentRejects    `json:"recent_rejects"`
 	// Full lists the sides whose waiting halves have filled the budget.
 	Full []event.Side `json:"full,omitempty"`
 	// Replaying counts the waiting halves of each replay that has any.
@@ -120,7 +121,7 @@ type Progress struct {
 func (p *Pipeline) Progress() Progress {
 	progress := Progress{
 		Ledger: p.join.ledger, Accuracy: append(Accuracies{}, p.accuracy...), Recent: p.recent.sums,
-		Replaying: map[event.ReplayID]int{},
+		Rejects: p.join.rejects.summary(), Replaying: map[event.ReplayID]int{},
 	}
 	for _, side := range event.Sides {
 		progress.Ledger.Side(side).Waiting = int64(p.join.waiting[side].len())
