@@ -97,7 +97,9 @@ func (l *lakeWriter) land(ctx, stop context.Context, table *lake.Table, follow b
 	if err != nil {
 		return err
 	}
-	after, err := table.Resume(stream.ID, func(mark lake.Mark) (bool, error) { return l.NATS.Holds(ctx, broker.Mark(mark)) })
+	after, err := table.Resume(stream.ID, func(mark lake.Mark) (uint64, error) {
+		return l.NATS.Rewind(ctx, broker.Mark(mark))
+	})
 	if err != nil {
 		return err
 	}

@@ -1,103 +1,201 @@
 package table
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"time"
+	"os"
 
-	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/array"
-	"github.com/apache/arrow/go/v15/arrow/memory"
-	"github.com/apache/arrow/go/v15/parquet/file"
-	"github.com/apache/arrow/go/v15/parquet/pqarrow"
+	"github.com/parquet-go/parquet-go"
 
 	"github.com/tipstream/tipstream/event"
 )
 
-// ReadParquet reads a file that this package wrote, in this release or an earlier
-// one. A row is valid only during the call to visit.
+// ReadParquet reads some columns of a file that this package wrote, or that
+// another program has rewritten. A column that the file lacks is taken from its
+// folders, as in "payment_type=CRD/part-0.parquet", or else is null. A row is
+// valid only during the call to visit.
 func ReadParquet[T any](path string, columns event.Columns[T], visit func(*T) error) error {
 	return readParquet(path, columns, false, visit)
 }
 
-// ReadParquetColumns is like [ReadParquet], but leaves other columns unread.
-func ReadParquetColumns[T any](path string, columns event.Columns[T], visit func(*T) error) error {
+// ReadParquetWhole is like [ReadParquet], but refuses a file that has other columns, which a copy would lose.
+func ReadParquetWhole[T any](path string, columns event.Columns[T], visit func(*T) error) error {
 	return readParquet(path, columns, true, visit)
 }
 
-func readParquet[T any](path string, columns event.Columns[T], only bool, visit func(*T) error) error {
-	parquet, err := file.OpenParquetFile(path, false)
+func readParquet[T any](path string, columns event.Columns[T], whole bool, visit func(*T) error) error {
+	source, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer parquet.Close()
-	reader, err := pqarrow.NewFileReader(parquet, pqarrow.ArrowReadProperties{BatchSize: 4096}, memory.DefaultAllocator)
-	if err != nil {
+	defer source.Close()
+	reader := rowReader[T]{columns: columns}
+	defer reader.closeGroup()
+	if err := reader.open(source, whole); err != nil {
 		return err
 	}
-	var leaves []int // nil for all
-	for i := range parquet.MetaData().Schema.NumColumns() {
-		if only && columns.Index(parquet.MetaData().Schema.Column(i).ColumnPath()[0]) >= 0 {
-			leaves = append(leaves, i)
+	var row T
+	for read := range reader.file.NumRows() {
+		if err := reader.read(&row); err != nil {
+			return fmt.Errorf("row %d of %d: %w", read+1, reader.file.NumRows(), err)
 		}
-	}
-	batches, err := reader.GetRecordReader(context.Background(), leaves, nil)
-	if err != nil {
-		return err
-	}
-	defer batches.Release()
-	var places []int
-	for _, field := range batches.Schema().Fields() {
-		if places = append(places, columns.Index(field.Name)); places[len(places)-1] < 0 {
-			return fmt.Errorf("its column %s is of a newer release", field.Name)
+		if err := visit(&row); err != nil {
+			return err
 		}
-	}
-	var read int64
-	for batches.Next() {
-		batch := batches.Record()
-		for i := range int(batch.NumRows()) {
-			var row T
-			for c, column := range batch.Columns() {
-				if column.IsValid(i) {
-					setValue(columns[places[c]].Field(&row), column, i)
-				}
-			}
-			if err := visit(&row); err != nil {
-				return err
-			}
-		}
-		read += batch.NumRows()
-	}
-	// Arrow 15 can end early without an error.
-	if err := batches.Err(); read != parquet.NumRows() || err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("only %d of its %d rows could be read: %w", read, parquet.NumRows(), cmp.Or(err, io.ErrUnexpectedEOF))
 	}
 	return nil
 }
 
-func setValue(field event.Value, column arrow.Array, i int) {
-	switch field := field.(type) {
-	case *event.Text:
-		*field = event.Text(column.(*array.String).Value(i))
-	case *event.ID:
-		_ = field.Parse([]byte(column.(*array.String).Value(i))) // We wrote it.
-	case *event.Int:
-		*field = event.IntOf(column.(*array.Int64).Value(i))
-	case *event.Float:
-		*field = event.FloatOf(column.(*array.Float64).Value(i))
-	case *event.Money:
-		*field = event.Cents(int64(column.(*array.Decimal128).Value(i).LowBits()))
-	case *event.Bool:
-		*field = event.BoolOf(column.(*array.Boolean).Value(i))
-	case *event.Time:
-		*field = event.Wall(time.UnixMicro(int64(column.(*array.Timestamp).Value(i))).UTC())
-	case *event.Flags:
-		list := column.(*array.List)
-		for at, end := list.ValueOffsets(i); at < end; at++ {
-			*field = append(*field, list.ListValues().(*array.String).Value(int(at)))
+// rowReader puts rows together from a file's columns. It uses parquet-go, since
+// Arrow 15 lacks encodings and codecs that other writers use.
+type rowReader[T any] struct {
+	columns event.Columns[T]
+	file    *parquet.File
+	blank   T // has the values that the file's folders give
+	leaves  []*leafReader
+	groups  []parquet.RowGroup // that have not been started
+	left    int64              // rows of the group that is being read
+}
+
+// recoverDamage turns the library's panic on a damaged file into an error.
+func recoverDamage(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("it is damaged: %v", cause)
+	}
+}
+
+func (r *rowReader[T]) open(source *os.File, whole bool) (err error) {
+	defer recoverDamage(&err)
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	r.file, err = parquet.OpenFile(source, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err != nil {
+		return err
+	}
+	r.groups = r.file.RowGroups()
+	inFolders := PartitionValues(source.Name())
+	for _, column := range r.file.Root().Columns() {
+		place := r.columns.Index(column.Name())
+		if place < 0 && whole {
+			return fmt.Errorf("its column %s is of a newer release", column.Name())
+		}
+		if place < 0 {
+			continue
+		}
+		leaf, err := newLeafReader(column, place, r.columns[place].Field(new(T)))
+		if err != nil {
+			return err
+		}
+		r.leaves = append(r.leaves, leaf)
+		delete(inFolders, column.Name())
+	}
+	for name, value := range inFolders {
+		if place := r.columns.Index(name); place >= 0 {
+			if err := r.columns[place].Set(&r.blank, []byte(value)); err != nil {
+				return fmt.Errorf("its folder gives %w", err)
+			}
 		}
 	}
+	return nil
+}
+
+func (r *rowReader[T]) read(row *T) (err error) {
+	defer recoverDamage(&err)
+	for r.left <= 0 {
+		if err := r.startGroup(); err != nil {
+			return err
+		}
+	}
+	r.left--
+	*row = r.blank
+	for _, leaf := range r.leaves {
+		column := &r.columns[leaf.place]
+		if err := leaf.read(column.Field(row)); err != nil {
+			return fmt.Errorf("its column %s: %w", column.Name, err)
+		}
+	}
+	return nil
+}
+
+func (r *rowReader[T]) startGroup() error {
+	if len(r.groups) == 0 {
+		return io.ErrUnexpectedEOF
+	}
+	r.closeGroup()
+	chunks := r.groups[0].ColumnChunks()
+	for _, leaf := range r.leaves {
+		leaf.values = parquet.NewColumnChunkValueReader(chunks[leaf.index])
+	}
+	r.left = r.groups[0].NumRows()
+	r.groups = r.groups[1:]
+	return nil
+}
+
+func (r *rowReader[T]) closeGroup() {
+	for _, leaf := range r.leaves {
+		if leaf.values != nil {
+			_ = leaf.values.Close() // It only frees buffers.
+		}
+		leaf.values, leaf.unread = nil, nil
+	}
+}
+
+// leafReader reads the values of one column.
+type leafReader struct {
+	place  int // among our columns
+	index  int // among the file's
+	isList bool
+	set    setter
+
+	values parquet.ColumnChunkValueReader
+	buffer [256]parquet.Value
+	unread []parquet.Value
+}
+
+func newLeafReader(column *parquet.Column, place int, field event.Value) (*leafReader, error) {
+	leaf := column
+	for len(leaf.Columns()) == 1 {
+		leaf = leaf.Columns()[0]
+	}
+	_, wantsList := field.(*event.Flags)
+	isList := leaf.MaxRepetitionLevel() == 1
+	found := "nested"
+	if leaf.Leaf() && (isList && wantsList || leaf == column && !isList) {
+		if set := setterOf(leaf.Type(), field); set != nil {
+			return &leafReader{place: place, index: leaf.Index(), isList: isList, set: set}, nil
+		}
+		found = leaf.Type().String()
+	}
+	return nil, fmt.Errorf("its column %s is %s, which tipstream cannot read as %s: rewrite it with that type",
+		column.Name(), found, kindOf(field))
+}
+
+// read sets a field to the next row's value, or to its list of them.
+func (l *leafReader) read(field event.Value) error {
+	for first := true; first || l.isList; first = false {
+		if len(l.unread) == 0 {
+			n, err := l.values.ReadValues(l.buffer[:])
+			if errors.Is(err, io.EOF) && !first {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			l.unread = l.buffer[:n]
+		}
+		value := l.unread[0]
+		if !first && value.RepetitionLevel() == 0 {
+			return nil
+		}
+		l.unread = l.unread[1:]
+		if value.IsNull() {
+			continue
+		}
+		if err := l.set(field, value); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -43,10 +43,12 @@ func (t *Table) lastCheckpoint() int64 {
 func (t *Table) loadCheckpoint(upTo int64) error {
 	load := func(version int64) error {
 		actions, err := parquet.ReadFile[action](t.checkpointPath(version))
-		if err == nil {
-			t.apply(version, actions)
+		if err != nil {
+			return err
 		}
-		return err
+		t.apply(version, actions)
+		t.lastCommit, _ = t.hashCommit(version) // A checkpoint may outlive its commit.
+		return nil
 	}
 	if last := t.lastCheckpoint(); last >= 0 && (upTo == Latest || last <= upTo) && load(last) == nil {
 		return nil

@@ -2,6 +2,8 @@ package lake
 
 import (
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,14 +35,19 @@ func batchFrom(t testing.TB, table *Table, stream string, from, to, months int64
 	batch := table.Begin(stream)
 	t.Cleanup(batch.Abort)
 	for n := from; n < to; n++ {
-		ride := event.Prediction{ID: event.Key{Medallion: fmt.Sprint(n)}.ID()}
-		ride.Trip.Passengers, ride.From.Year, ride.From.Month = event.IntOf(n), event.IntOf(2013), event.IntOf(1+n%months)
-		assert.NoError(t, batch.Add(&ride))
+		assert.NoError(t, batch.Add(rideOf(n, 1+n%months)))
 	}
 	return batch
 }
 
-func requireRides(t *testing.T, table *Table, count int64) {
+func rideOf(n, month int64) *event.Prediction {
+	ride := event.Prediction{ID: event.Key{Medallion: fmt.Sprint(n)}.ID()}
+	ride.Trip.Passengers, ride.From.Year, ride.From.Month = event.IntOf(n), event.IntOf(2013), event.IntOf(month)
+	return &ride
+}
+
+// numbers returns the numbers of a table's rides, in order.
+func numbers(t *testing.T, table *Table) []int64 {
 	t.Helper()
 	type row struct {
 		N int64 `parquet:"passenger_count,optional"`
@@ -54,6 +61,12 @@ func requireRides(t *testing.T, table *Table, count int64) {
 		}
 	}
 	slices.Sort(got)
+	return got
+}
+
+func requireRides(t *testing.T, table *Table, count int64) {
+	t.Helper()
+	got := numbers(t, table)
 	require.Equal(t, [2]int64{count, count}, [2]int64{int64(len(got)), table.Rows()})
 	for i, n := range got {
 		require.EqualValues(t, i, n)
@@ -65,6 +78,30 @@ func land(t testing.TB, table *Table, through uint64) {
 	after := table.mark("s")
 	require.NoError(t, batchFrom(t, table, "s", int64(after.Sequence), int64(through), 1).CommitStream(after, Mark{through, int64(through)}))
 	require.NoError(t, table.Maintain())
+}
+
+// commitAsOther makes a version as another program would, whatever the table's rules.
+func commitAsOther(t *testing.T, dir string, actions ...action) {
+	t.Helper()
+	require.NoError(t, open(t, dir, Latest).writeCommit(actions))
+}
+
+func setProperties(t *testing.T, dir string, properties map[string]string) {
+	t.Helper()
+	meta := open(t, dir, Latest).metaData
+	maps.Copy(meta.Configuration, properties)
+	commitAsOther(t, dir, action{MetaData: meta})
+}
+
+// filesUnder returns the names of all that is in a folder.
+func filesUnder(dir string) (names []string) {
+	_ = filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {
+		if err == nil {
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names
 }
 
 func TestABatchIsWholeOrAbsent(t *testing.T) {
@@ -130,33 +167,17 @@ func TestALongLifeLeavesFewFiles(t *testing.T) {
 	require.NoError(t, os.WriteFile(table.checkpointPath(table.lastCheckpoint()), []byte("damaged"), 0o600))
 	requireRides(t, open(t, dir, Latest), 360)
 
-	now = now.Add(retention + time.Hour)
+	now = now.Add(week + time.Hour)
 	table.now = func() time.Time { return now }
 	for commit := range uint64(checkpointEvery) {
 		land(t, table, 361+commit)
 	}
 	requireRides(t, open(t, dir, Latest), 360+checkpointEvery)
 	_, err := Open(dir, 4)
-	require.ErrorContains(t, err, "versions are kept for 7 days")
+	require.ErrorContains(t, err, "its log does not go back that far")
 	onDisk, err := filepath.Glob(filepath.Join(dir, "*", "*", "*.parquet"))
 	require.NoError(t, err)
 	assert.LessOrEqual(t, len(onDisk), len(table.files)+len(table.removed))
-}
-
-func TestALostTailIsTakenOut(t *testing.T) {
-	dir := t.TempDir()
-	table := open(t, dir, Latest)
-	for _, through := range []uint64{10, 20, 30} {
-		land(t, table, through)
-	}
-	for _, c := range []struct{ held, want uint64 }{{30, 30}, {25, 20}, {5, 0}} {
-		mark, err := table.Resume("s", func(m Mark) (bool, error) { return m.Sequence <= c.held, nil })
-		require.NoError(t, err)
-		require.Equal(t, c.want, mark.Sequence)
-		requireRides(t, open(t, dir, Latest), int64(c.want))
-	}
-	land(t, table, 40)
-	requireRides(t, open(t, dir, Latest), 40)
 }
 
 func TestTablesThatWouldBeMisreadAreRefused(t *testing.T) {

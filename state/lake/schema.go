@@ -2,12 +2,9 @@ package lake
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-
-	"github.com/google/uuid"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -54,51 +51,74 @@ func deltaType(value event.Value) string {
 	}
 }
 
+// typeName returns a Delta type in short, as in "long" or "array<string>".
+func typeName(deltaType json.RawMessage) string {
+	var name string
+	if json.Unmarshal(deltaType, &name) == nil {
+		return name
+	}
+	var nested struct {
+		Type        string          `json:"type"`
+		ElementType json.RawMessage `json:"elementType"`
+	}
+	if json.Unmarshal(deltaType, &nested) != nil || nested.Type != "array" {
+		return nested.Type
+	}
+	return "array<" + typeName(nested.ElementType) + ">"
+}
+
+// ourFields returns the columns that this release writes.
+func ourFields() (fields []field) {
+	for _, column := range event.PredictionColumns {
+		kind := json.RawMessage(deltaType(column.Field(new(event.Prediction))))
+		fields = append(fields, field{Name: column.Name, Type: kind, Nullable: true, Metadata: map[string]any{}})
+	}
+	return fields
+}
+
+// fields returns the columns that the table has.
+func (t *Table) fields() []field {
+	if t.metaData == nil {
+		return nil
+	}
+	var columns schema
+	_ = json.Unmarshal([]byte(t.metaData.SchemaString), &columns) // checkReadable has parsed it.
+	return columns.Fields
+}
+
+func (t *Table) newMetaData() metaData {
+	meta := metaData{ID: t.id, Name: "rides", PartitionColumns: partitionColumns, CreatedTime: t.now().UnixMilli()}
+	meta.Format.Provider, meta.Format.Options = "parquet", map[string]string{}
+	kept := fmt.Sprintf("interval %.0f hours", week.Hours())
+	meta.Configuration = map[string]string{
+		formatKey:        strconv.Itoa(format),
+		logRetentionKey:  kept,
+		fileRetentionKey: kept,
+	}
+	return meta
+}
+
 // schemaActions returns what a commit needs first: a new table's description,
 // or the columns that an older one lacks.
 func (t *Table) schemaActions() (actions []action) {
-	meta, columns := metaData{}, schema{Type: "struct"}
+	var meta metaData
 	if t.metaData != nil {
 		meta = *t.metaData
-		_ = json.Unmarshal([]byte(meta.SchemaString), &columns) // checkFormat has read it.
 	} else {
+		meta = t.newMetaData()
 		actions = append(actions, action{Protocol: &protocol{3, 7, []string{wallClock}, []string{wallClock}}})
-		kept := fmt.Sprintf("interval %.0f hours", retention.Hours())
-		meta = metaData{ID: uuid.NewString(), Name: "rides", PartitionColumns: partitionColumns, CreatedTime: t.now().UnixMilli()}
-		meta.Configuration = map[string]string{formatKey: strconv.Itoa(format), "delta.logRetentionDuration": kept, "delta.deletedFileRetentionDuration": kept}
-		meta.Format.Provider, meta.Format.Options = "parquet", map[string]string{}
 	}
-	had := len(columns.Fields)
-	for _, column := range event.PredictionColumns {
-		if !slices.ContainsFunc(columns.Fields, func(f field) bool { return f.Name == column.Name }) {
-			columns.Fields = append(columns.Fields, field{column.Name, json.RawMessage(deltaType(column.Field(new(event.Prediction)))), true, map[string]any{}})
+	fields := t.fields()
+	had := len(fields)
+	for _, ours := range ourFields() {
+		if !slices.ContainsFunc(fields, func(f field) bool { return f.Name == ours.Name }) {
+			fields = append(fields, ours)
 		}
 	}
-	if len(columns.Fields) > had {
-		text, _ := json.Marshal(columns) // It has nothing that can fail.
-		meta.SchemaString, actions = string(text), append(actions, action{MetaData: &meta})
+	if len(fields) == had {
+		return actions
 	}
-	return actions
-}
-
-// checkFormat refuses a table that we would misread or damage.
-func (t *Table) checkFormat() error {
-	if t.Version < 0 {
-		return nil
-	}
-	if t.protocol == nil || t.metaData == nil || json.Unmarshal([]byte(t.metaData.SchemaString), new(schema)) != nil {
-		return errors.New("its log does not describe a table")
-	}
-	switch version, err := strconv.Atoi(t.metaData.Configuration[formatKey]); {
-	case err != nil:
-		return errors.New("it is a Delta table that tipstream did not make: choose another folder with --lake")
-	case version > format:
-		return errors.New("it was written by a newer tipstream: upgrade this one")
-	}
-	for _, feature := range slices.Concat(t.protocol.ReaderFeatures, t.protocol.WriterFeatures) {
-		if !slices.Contains([]string{wallClock, "appendOnly", "invariants"}, feature) {
-			return fmt.Errorf("another program has turned on Delta's %s, which tipstream does not know", feature)
-		}
-	}
-	return nil
+	text, _ := json.Marshal(schema{Type: "struct", Fields: fields}) // It has nothing that can fail.
+	meta.SchemaString = string(text)
+	return append(actions, action{MetaData: &meta})
 }

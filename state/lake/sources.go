@@ -1,22 +1,22 @@
 package lake
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"os"
-	"slices"
 	"strconv"
 	"time"
 )
 
 // Each ride enters the lake once because each commit also says where its rides
-// came from, in Delta transactions:
-//
-//	tipstream:stream:<id>        the sequence of the last message read from a stream
-//	tipstream:stream:<id>:stamp  the time of that message
-//	tipstream:stream:<id>:compacted  the last sequence that is in a compacted file
-//	tipstream:file:<digest>      a file has been loaded, and need not be scored again
+// came from, in Delta transactions. "tipstream:file:<digest>" means that a file
+// has been loaded. Those of a stream are "tipstream:stream:<id>" and one of these.
+const (
+	sequenceTxn  = ""           // the sequence of the last message read
+	stampTxn     = ":stamp"     // the time of that message, or 0 after a rewind
+	boundTxn     = ":bound"     // after a rewind, a time that the message is no later than
+	journalTxn   = ":journal"   // the name of the last commit's journal
+	tailTxn      = ":tail"      // the name of the file of ids that had landed past a rewind
+	compactedTxn = ":compacted" // the last sequence in any compacted file that has no throughTag
+)
 
 // Mark is a place in an output stream.
 type Mark struct {
@@ -26,33 +26,49 @@ type Mark struct {
 	Stamp int64
 }
 
-// sourceTag names the stream that all of a file's rides came from.
-const sourceTag = "tipstream.source"
-
-// Tags of a file from a stream, until it is compacted.
+// Tags of a file whose rides all came from one stream.
 const (
-	streamTag  = "tipstream.stream"
-	afterTag   = "tipstream.after"
-	throughTag = "tipstream.through"
-	stampTag   = "tipstream.stamp"
+	sourceTag  = "tipstream.source"  // the stream
+	throughTag = "tipstream.through" // a sequence that none of the rides is after
 )
 
-func streamApp(stream string) string { return "tipstream:stream:" + stream }
-func fileApp(digest uint64) string   { return fmt.Sprintf("tipstream:file:%016x", digest) }
+func streamApp(stream, kind string) string { return "tipstream:stream:" + stream + kind }
+func fileApp(digest uint64) string         { return fmt.Sprintf("tipstream:file:%016x", digest) }
 
 func (t *Table) txn(app string, version int64) action {
 	return action{Txn: &transaction{app, version, t.now().UnixMilli()}}
 }
 
-func (t *Table) mark(stream string) (mark Mark) {
-	if txn, stamp := t.txns[streamApp(stream)], t.txns[streamApp(stream)+":stamp"]; txn != nil && stamp != nil {
-		mark = Mark{uint64(txn.Version), stamp.Version}
+// streamTxn returns one of a stream's numbers, or 0.
+func (t *Table) streamTxn(stream, kind string) int64 {
+	if txn := t.txns[streamApp(stream, kind)]; txn != nil {
+		return txn.Version
 	}
-	return mark
+	return 0
 }
 
-func (t *Table) setMark(stream string, mark Mark) []action {
-	return []action{t.txn(streamApp(stream), int64(mark.Sequence)), t.txn(streamApp(stream)+":stamp", mark.Stamp)}
+func (t *Table) mark(stream string) Mark {
+	return Mark{uint64(t.streamTxn(stream, sequenceTxn)), t.streamTxn(stream, stampTxn)}
+}
+
+func (t *Table) setMark(stream string, mark Mark, journal int64) []action {
+	return []action{
+		t.txn(streamApp(stream, sequenceTxn), int64(mark.Sequence)),
+		t.txn(streamApp(stream, stampTxn), mark.Stamp),
+		t.txn(streamApp(stream, journalTxn), journal),
+	}
+}
+
+func streamTags(stream string, through uint64) map[string]string {
+	return map[string]string{sourceTag: stream, throughTag: strconv.FormatUint(through, 10)}
+}
+
+// through returns a sequence that no ride in a stream's file is after.
+func (t *Table) through(f *addFile) uint64 {
+	if sequence, err := strconv.ParseUint(f.Tags[throughTag], 10, 64); err == nil {
+		return sequence
+	}
+	return uint64(t.streamTxn(f.Tags[sourceTag], compactedTxn))
 }
 
 // Loaded reports whether, and when, a file was loaded with [Batch.CommitFiles].
@@ -74,58 +90,19 @@ func (b *Batch) CommitFiles(digests []uint64) error {
 
 // CommitStream commits a batch that was offered the rides between two marks of its stream.
 func (b *Batch) CommitStream(after, through Mark) error {
-	tags := map[string]string{
-		sourceTag: b.stream, streamTag: b.stream, afterTag: strconv.FormatUint(after.Sequence, 10),
-		throughTag: strconv.FormatUint(through.Sequence, 10), stampTag: strconv.FormatInt(through.Stamp, 10),
+	t := b.table
+	if err := t.refresh(); err != nil {
+		return err
 	}
-	return b.commit(write, tags, b.table.setMark(b.stream, through), func() bool { return b.table.mark(b.stream) == after })
-}
-
-// Resume returns the mark after which a stream's rides have yet to be added.
-//
-// If the stream no longer holds the last mark, it has lost its tail, and will
-// get those rides again. Resume then takes them out of the table, back to a mark
-// that it does hold.
-func (t *Table) Resume(stream string, holds func(Mark) (bool, error)) (Mark, error) {
-	if err := cmp.Or(os.MkdirAll(t.logPath(""), 0o777), t.readCommits(Latest)); err != nil {
-		return Mark{}, err
+	if err := b.startJournal(); err != nil {
+		return err
 	}
-	last := t.mark(stream)
-	if held, err := holds(last); held || err != nil {
-		return last, err
+	header := journalHeader{t.streamTxn(b.stream, journalTxn), after.Sequence, through.Sequence}
+	if err := b.journal.finish(header); err != nil {
+		return t.explain(err)
 	}
-	tag := func(f *addFile, name string) int64 {
-		n, _ := strconv.ParseInt(f.Tags[name], 10, 64) // We wrote it.
-		return n
-	}
-	files := slices.SortedFunc(maps.Values(t.files), func(a, b *addFile) int { return cmp.Compare(tag(b, throughTag), tag(a, throughTag)) })
-	var mark Mark
-	var removals []action
-	for _, f := range files {
-		if f.Tags[streamTag] != stream {
-			continue
-		}
-		through := Mark{uint64(tag(f, throughTag)), tag(f, stampTag)}
-		if held, err := holds(through); err != nil {
-			return last, err
-		} else if held {
-			mark = through
-			break
-		}
-		mark = Mark{Sequence: uint64(tag(f, afterTag))}
-		removals = append(removals, action{Remove: &removeFile{f.Path, t.now().UnixMilli(), true}})
-	}
-	// What has been compacted cannot be taken out, so it must not be read again.
-	if compacted := t.compactedThrough(stream); mark.Sequence < compacted {
-		mark = Mark{Sequence: compacted}
-	}
-	return mark, t.commit(restore, append(removals, t.setMark(stream, mark)...), func() bool { return t.mark(stream) == last })
-}
-
-// compactedThrough returns the last sequence of a stream that is in a compacted file.
-func (t *Table) compactedThrough(stream string) uint64 {
-	if txn := t.txns[streamApp(stream)+":compacted"]; txn != nil {
-		return uint64(txn.Version)
-	}
-	return 0
+	actions := t.setMark(b.stream, through, b.journal.name)
+	return b.commit(write, streamTags(b.stream, through.Sequence), actions, func() bool {
+		return t.mark(b.stream) == after && t.streamTxn(b.stream, tailTxn) == b.tail
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
 )
 
 // DB is a DuckDB that lives in memory. It is not safe for concurrent use.
@@ -66,7 +67,24 @@ func ridesOf(files []string) string {
 	}
 	// Other writers leave the partitions' columns out of their files.
 	return "SELECT * REPLACE (year(pickup_datetime) AS pickup_year, month(pickup_datetime) AS pickup_month) FROM (" + view +
-		" UNION ALL BY NAME FROM read_parquet([" + strings.Join(paths, ", ") + "], union_by_name = true, hive_partitioning = false))"
+		" UNION ALL BY NAME FROM read_parquet([" + strings.Join(paths, ", ") + "], union_by_name = true, " +
+		partitionOptions(files[0]) + "))"
+}
+
+// partitionOptions reads columns from the folders of a table that another program has repartitioned.
+func partitionOptions(file string) string {
+	var types []string
+	for name := range table.PartitionValues(file) {
+		place := event.PredictionColumns.Index(name)
+		if place >= 0 && name != "pickup_year" && name != "pickup_month" {
+			field := event.PredictionColumns[place].Field(new(event.Prediction))
+			types = append(types, Literal(name)+": "+Literal(sqlType(field)))
+		}
+	}
+	if len(types) == 0 {
+		return "hive_partitioning = false"
+	}
+	return "hive_partitioning = true, hive_types = {" + strings.Join(types, ", ") + "}"
 }
 
 func sqlType(value event.Value) string {

@@ -1,0 +1,88 @@
+package lake
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestALinkThatSucceedsButReportsFailureCommits(t *testing.T) {
+	for _, reported := range []error{syscall.EEXIST, syscall.EIO} {
+		dir := t.TempDir()
+		table := open(t, dir, Latest)
+		table.link = func(from, to string) error {
+			require.NoError(t, os.Link(from, to))
+			return reported
+		}
+		batch := batchFrom(t, table, "s", 0, 10, 2)
+		require.NoError(t, batch.CommitStream(Mark{}, Mark{10, 10}))
+		batch.Abort()
+		assert.Zero(t, table.Version)
+		requireRides(t, open(t, dir, Latest), 10)
+	}
+}
+
+func TestALinkThatIsMadeLateFindsItsFiles(t *testing.T) {
+	dir := t.TempDir()
+	table := open(t, dir, Latest)
+	land(t, table, 5)
+	table.link = func(from, to string) error {
+		require.NoError(t, os.Link(from, to+".late"))
+		return syscall.ETIMEDOUT
+	}
+	batch := batchOf(t, table, 5, 10, 1)
+	require.ErrorIs(t, batch.CommitFiles(nil), syscall.ETIMEDOUT)
+	batch.Abort()
+	require.NoError(t, os.Rename(table.commitPath(1)+".late", table.commitPath(1)))
+	requireRides(t, open(t, dir, Latest), 10)
+}
+
+func TestARefusedLinkLeavesNoFiles(t *testing.T) {
+	dir := t.TempDir()
+	table := open(t, dir, Latest)
+	land(t, table, 5)
+	before := filesUnder(dir)
+	table.link = func(string, string) error { return syscall.ENOSPC }
+	batch := batchFrom(t, table, "s", 5, 10, 1)
+	require.ErrorIs(t, batch.CommitStream(table.mark("s"), Mark{10, 10}), syscall.ENOSPC)
+	batch.Abort()
+	assert.Equal(t, before, filesUnder(dir))
+}
+
+func TestTablesThatWouldBeDamagedAreReadButNotWritten(t *testing.T) {
+	const id = `{"name":"id","type":"string","nullable":true,"metadata":{}}`
+	changeID := func(from, to string) func(*Table) {
+		return func(t *Table) {
+			t.metaData.SchemaString = strings.Replace(t.metaData.SchemaString, id, strings.Replace(id, from, to, 1), 1)
+		}
+	}
+	for want, change := range map[string]func(*Table){
+		"partitioned by [vendor_id]":      func(t *Table) { t.metaData.PartitionColumns = []string{"vendor_id"} },
+		"column id is binary, not string": changeID("string", "binary"),
+		"column id is NOT NULL":           changeID("true", "false"),
+		"a rule in delta.invariants":      changeID("{}", `{"delta.invariants":"x"}`),
+		"CHECK constraint paid (fare > 0)": func(t *Table) {
+			t.metaData.Configuration["delta.constraints.paid"] = "fare > 0"
+		},
+		"rowTracking": func(t *Table) { t.protocol.WriterFeatures = []string{wallClock, "rowTracking"} },
+	} {
+		dir := t.TempDir()
+		table := open(t, dir, Latest)
+		land(t, table, 5)
+		batch := batchOf(t, table, 5, 10, 1)
+		changed := open(t, dir, Latest)
+		change(changed)
+		commitAsOther(t, dir, action{Protocol: changed.protocol}, action{MetaData: changed.metaData})
+
+		_, resumed := table.Resume("s", holdingUpTo(5))
+		for _, err := range []error{batch.CommitFiles(nil), resumed, table.Maintain()} {
+			require.ErrorIs(t, err, ErrUnwritable)
+			require.ErrorContains(t, err, want)
+		}
+		requireRides(t, open(t, dir, Latest), 5)
+	}
+}

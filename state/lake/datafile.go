@@ -1,0 +1,84 @@
+package lake
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
+)
+
+const dataPrefix, dataSuffix = "rides-", ".snappy.parquet"
+
+// isOurs tells our data files from those of other writers.
+func isOurs(name string) bool {
+	return strings.HasPrefix(name, partitionColumns[0]+"=") &&
+		strings.HasPrefix(path.Base(name), dataPrefix) &&
+		strings.HasSuffix(name, dataSuffix)
+}
+
+// dataFile is a Parquet file that is being written.
+type dataFile struct {
+	month string // the folder of its partition
+	name  string // as the log has it
+	file  *os.File
+	out   *bufio.Writer
+	rides table.Writer[event.Prediction]
+	rows  int64
+}
+
+func (t *Table) createFile(month string) (*dataFile, error) {
+	if err := t.makeFolder(t.filePath(month)); err != nil {
+		return nil, err
+	}
+	name := path.Join(month, dataPrefix+uuid.NewString()+dataSuffix)
+	file, err := os.Create(t.filePath(name))
+	if err != nil {
+		return nil, err
+	}
+	out := bufio.NewWriterSize(file, 64<<10)
+	rides, err := table.NewWriter(out, table.Parquet, event.PredictionColumns)
+	if err != nil {
+		discard(file)
+		return nil, err
+	}
+	return &dataFile{month: month, name: name, file: file, out: out, rides: rides}, nil
+}
+
+func (f *dataFile) write(ride *event.Prediction) error {
+	f.rows++
+	return f.rides.Write(ride)
+}
+
+// finishFile makes a file durable, and describes it.
+func (t *Table) finishFile(f *dataFile) (*addFile, error) {
+	if err := f.rides.Close(); err != nil {
+		return nil, err
+	}
+	if err := closeDurably(f.file, f.out); err != nil {
+		return nil, err
+	}
+	month := t.filePath(f.month)
+	if err := syncDirs(month, filepath.Dir(month), t.dir); err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(f.file.Name())
+	if err != nil {
+		return nil, fmt.Errorf("a new file has gone: %w", err)
+	}
+	stats, _ := json.Marshal(statistics{f.rows}) // a number cannot fail
+	return &addFile{
+		Path:             f.name,
+		PartitionValues:  table.PartitionValues(f.name),
+		Size:             info.Size(),
+		ModificationTime: t.now().UnixMilli(),
+		Stats:            string(stats),
+	}, nil
+}

@@ -1,0 +1,109 @@
+package lake
+
+import (
+	"os"
+	"slices"
+
+	"github.com/tipstream/tipstream/event"
+)
+
+const (
+	// mostOpen bounds memory: an open file holds a row group.
+	mostOpen = 4
+	// fileRows makes files of about 100 MB.
+	fileRows = 1_000_000
+	// spillRows rides of a month are worth a file, even if another must be closed for it.
+	spillRows = 100_000
+)
+
+// partitionWriter writes rides to the files of their months. When too many files
+// are open, a month's rides are spilled until there are enough for a file, so
+// that rides in any order make few files.
+type partitionWriter struct {
+	table *Table
+	open  []*dataFile // the last was written last
+	spill spill
+	done  []*addFile
+}
+
+func (w *partitionWriter) write(month string, ride *event.Prediction) error {
+	i := slices.IndexFunc(w.open, func(f *dataFile) bool { return f.month == month })
+	if i < 0 {
+		return w.writeWithoutFile(month, ride)
+	}
+	f := w.open[i]
+	if i < len(w.open)-1 {
+		w.open = append(slices.Delete(w.open, i, i+1), f)
+	}
+	if err := f.write(ride); err != nil {
+		return err
+	}
+	if f.rows >= fileRows {
+		return w.finishFile(len(w.open) - 1)
+	}
+	return nil
+}
+
+func (w *partitionWriter) writeWithoutFile(month string, ride *event.Prediction) error {
+	if len(w.open) == mostOpen {
+		if w.spill.rows(month) < spillRows {
+			return w.spill.add(month, ride)
+		}
+		if err := w.finishFile(0); err != nil {
+			return err
+		}
+	}
+	if err := w.startFile(month); err != nil {
+		return err
+	}
+	return w.write(month, ride)
+}
+
+// startFile opens a file for a month, and moves the month's spilled rides into it.
+func (w *partitionWriter) startFile(month string) error {
+	f, err := w.table.createFile(month)
+	if err != nil {
+		return err
+	}
+	w.open = append(w.open, f)
+	return w.spill.drain(month, f.write)
+}
+
+func (w *partitionWriter) finishFile(i int) error {
+	added, err := w.table.finishFile(w.open[i])
+	if err != nil {
+		return err
+	}
+	w.open = slices.Delete(w.open, i, i+1)
+	w.done = append(w.done, added)
+	return nil
+}
+
+// finish leaves every ride in a durable file.
+func (w *partitionWriter) finish() error {
+	for len(w.open) > 0 {
+		if err := w.finishFile(0); err != nil {
+			return err
+		}
+	}
+	for month := range w.spill.months {
+		if err := w.startFile(month); err != nil {
+			return err
+		}
+		if err := w.finishFile(0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *partitionWriter) discard() {
+	for _, f := range w.open {
+		discard(f.file)
+	}
+	for _, f := range w.done {
+		_ = os.Remove(w.table.filePath(f.Path)) // or else it is swept up later
+	}
+	w.open, w.done = nil, nil
+	w.spill.discard()
+}
