@@ -20,6 +20,13 @@ import (
 // ErrOutOfRange means that a partition does not hold the offset asked for.
 var ErrOutOfRange = errors.New("offset out of range")
 
+const (
+	// unpackedPerFetchedByte leaves whole a fetch of rides that compress as rides usually do.
+	unpackedPerFetchedByte = 16
+	// decodedPerAnsweredByte leaves whole an uncompressed batch, which Kafka sends even if it is over maxBytes.
+	decodedPerAnsweredByte = 3
+)
+
 // Fetched is the committed records that one fetch found.
 type Fetched struct {
 	Records []*kgo.Record
@@ -31,6 +38,10 @@ type Fetched struct {
 
 // Fetch reads about maxBytes from a position. If nothing is there, it waits
 // that long for a record, and returns as soon as one comes.
+//
+// However well they were compressed, the records take at most 16 times maxBytes of memory, or 3 times
+// what Kafka sent, and one record more. A batch that holds more comes in pieces, one for each call.
+// What cannot be split gives [ErrBatchTooLarge].
 //
 // The request travels on kafka-go's connections, but its bytes are decoded by
 // franz-go. The decoder of kafka-go returns aborted records, reports the
@@ -55,15 +66,20 @@ func (k *Kafka) Fetch(ctx context.Context, from event.Position, maxBytes int, wa
 	if len(exchange.response.Topics) == 0 || len(exchange.response.Topics[0].Partitions) == 0 {
 		return Fetched{}, errors.New("the broker's answer names no partition")
 	}
-	found, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: from.Offset, IsolationLevel: kgo.ReadCommitted()},
-		&exchange.response.Topics[0].Partitions[0], decompressor, nil)
-	if errors.Is(found.Err, kerr.OffsetOutOfRange) {
+	answer := &exchange.response.Topics[0].Partitions[0]
+	budget := max(unpackedPerFetchedByte*maxBytes, decodedPerAnsweredByte*len(answer.RecordBatches))
+	records, next, err := unpack(answer, from.Offset, budget)
+	switch {
+	case errors.Is(err, kerr.OffsetOutOfRange):
 		return Fetched{}, ErrOutOfRange
+	case errors.Is(err, ErrBatchTooLarge):
+		const remedy = "have its producer send smaller batches and records, " +
+			"and delete the partition's records up to the end of this batch"
+		place := fmt.Sprintf("%s partition %d offset %d", k.Topic(from.Side), from.Partition, from.Offset)
+		return Fetched{}, fmt.Errorf("%s: %w: %s", place, err, remedy)
 	}
-	return Fetched{found.Records, next, found.LastStableOffset, found.HighWatermark}, found.Err
+	return Fetched{records, next, answer.LastStableOffset, answer.HighWatermark}, err
 }
-
-var decompressor = kgo.DefaultDecompressor()
 
 // fetchExchange is a kafka-go message that writes and reads its own bytes.
 type fetchExchange struct {
