@@ -1,12 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"time"
-
-	"github.com/segmentio/kafka-go"
+	"sync"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -18,8 +16,9 @@ const MaxPublishBytes = 1_000_000
 // return once every replica has their records, so give each call all that is at
 // hand. It is safe for concurrent use.
 type Publisher struct {
-	kafka  *Kafka
-	writer *kafka.Writer
+	kafka    *Kafka
+	producer *producer
+	sending  sync.WaitGroup
 }
 
 // NewPublisher connects to Kafka, and makes the topics if they do not exist.
@@ -40,21 +39,14 @@ func (k *Kafka) Publisher(ctx context.Context) (*Publisher, error) {
 	if _, err := k.EnsureTopics(ctx); err != nil {
 		return nil, err
 	}
-	return &Publisher{k, &kafka.Writer{
-		Addr:         k.client.Addr,
-		Transport:    k.transport,
-		Balancer:     kafka.Murmur2Balancer{},
-		RequiredAcks: kafka.RequireAll,
-		BatchSize:    10_000,
-		BatchBytes:   MaxPublishBytes + 1024,
-		BatchTimeout: time.Millisecond, // A call's records are batched before this starts.
-	}}, nil
+	return &Publisher{kafka: k, producer: newProducer(k)}, nil
 }
 
-// Close releases the connection.
+// Close waits for the calls that were cancelled to end their last request, and releases the connection.
 func (p *Publisher) Close() error {
-	defer p.kafka.Close()
-	return p.writer.Close()
+	p.sending.Wait()
+	p.kafka.Close()
+	return nil
 }
 
 // PublishTrips sends trips. If one is malformed, it sends none.
@@ -97,30 +89,60 @@ func NewRecord(side event.Side, json []byte) (Record, error) {
 	return Record{Side: side, Medallion: key.Medallion, JSON: json}, err
 }
 
-// Publish sends records as they are, in order within each partition.
+// Publish sends records as they are, in order within each partition. It waits for as long as
+// Kafka has no space for them, and says so on the default logger of log/slog.
+//
+// After an error each partition has its records up to some point, and none of those that follow.
+// A record that the topic's max.message.bytes does not admit gives [ErrRecordTooLarge].
 func (p *Publisher) Publish(ctx context.Context, records []Record) error {
-	messages := make([]kafka.Message, len(records))
-	for i, r := range records {
-		messages[i] = kafka.Message{Topic: p.kafka.Topic(r.Side), Key: []byte(r.Medallion), Value: r.JSON}
-		if r.Row.Replay != 0 {
-			messages[i].Headers = []kafka.Header{{Key: replayHeader, Value: r.Row.encode()}}
+	if len(records) == 0 {
+		return nil
+	}
+	lanes, err := p.partition(ctx, records)
+	if err != nil {
+		return err
+	}
+	type outcome struct {
+		unsent int
+		err    error
+	}
+	outcomes := make(chan outcome, len(lanes))
+	for lane, queue := range lanes {
+		p.sending.Go(func() {
+			sent, err := p.producer.send(ctx, lane, queue)
+			outcomes <- outcome{len(queue) - sent, err}
+		})
+	}
+	var total outcome
+	for range len(lanes) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case one := <-outcomes:
+			total.unsent += one.unsent
+			total.err = cmp.Or(total.err, one.err)
 		}
 	}
-	for {
-		err := p.writer.WriteMessages(ctx, messages...)
-		causes, ok := errors.AsType[kafka.WriteErrors](err)
-		if !ok {
-			return err
-		}
-		// A broker whose disk is full has stored nothing, and may have room later.
-		var refused []kafka.Message
-		for i, cause := range causes {
-			if errors.Is(cause, kafka.KafkaStorageError) {
-				refused = append(refused, messages[i])
-			} else if cause != nil {
-				return fmt.Errorf("%d of %d records did not reach Kafka: %w", causes.Count(), len(records), cause)
-			}
-		}
-		messages = refused
+	if total.err != nil {
+		return fmt.Errorf("%d of %d records did not reach Kafka: %w", total.unsent, len(records), total.err)
 	}
+	return nil
+}
+
+// partition sorts records into their lanes, and keeps their order.
+func (p *Publisher) partition(ctx context.Context, records []Record) (map[event.Lane][]Record, error) {
+	counts, err := p.kafka.PartitionCounts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	partitioners := [2]func(string) int32{Partitioner(counts[0]), Partitioner(counts[1])}
+	lanes := map[event.Lane][]Record{}
+	for _, record := range records {
+		if counts[record.Side] == 0 {
+			return nil, fmt.Errorf("%w: %s", ErrNoTopic, p.kafka.Topic(record.Side))
+		}
+		lane := event.Lane{Side: record.Side, Partition: partitioners[record.Side](record.Medallion)}
+		lanes[lane] = append(lanes[lane], record)
+	}
+	return lanes, nil
 }
