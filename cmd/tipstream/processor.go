@@ -102,6 +102,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	}
 	defer func() {
 		if err != nil {
+			err = cmp.Or(p.embedded.Err(), err)
 			p.release()
 		}
 	}()
@@ -119,6 +120,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 			return nil, err
 		}
 		p.embedded = started
+		ctx = started.UntilFailure(ctx)
 	}
 	p.config = a.brokersWith(p.embedded.Addresses)
 	flags.worker.Brokers, flags.worker.Lake, flags.worker.Log = p.config, a.lakePath(), a.log
@@ -140,7 +142,11 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	p.running, cancel = context.WithCancel(ctx)
 	result := make(chan error, 1)
 	go func() { defer cancel(); result <- p.Run(p.running) }()
-	p.stop = sync.OnceValue(func() error { cancel(); return <-result })
+	p.stop = sync.OnceValue(func() error {
+		cancel()
+		stopped := <-result
+		return cmp.Or(p.embedded.Err(), stopped) // A broker's failure explains the worker's.
+	})
 	if p.web != nil {
 		p.web.Show(p.running, p.Worker)
 		a.notef("the dashboard is at %s", p.web.URL())

@@ -5,6 +5,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,17 +54,28 @@ type Brokers struct {
 	config  Config
 	cluster *kfake.Cluster
 	closers []func()
+	failure writeFailure
 }
 
 // Start locks the folder and starts the brokers.
 func Start(config Config) (_ *Brokers, err error) {
 	b := &Brokers{config: config}
+	b.failure.dir = config.Dir
+	b.failure.happened = make(chan struct{})
 	defer func() {
-		if err != nil {
-			b.Close()
+		if err == nil {
+			return
 		}
+		if isDiskFull(err) {
+			b.failure.record(err)
+		}
+		err = cmp.Or(b.Err(), err)
+		b.Close()
 	}()
 	if err := b.lock(config.Dir); err != nil {
+		return nil, err
+	}
+	if err := checkSpace(config.Dir); err != nil {
 		return nil, err
 	}
 	if config.KafkaListen != "" {
@@ -78,6 +90,9 @@ func Start(config Config) (_ *Brokers, err error) {
 	}
 	addresses, _ := json.Marshal(b.Addresses) // two strings cannot fail
 	if err := os.WriteFile(filepath.Join(config.Dir, addressFile), addresses, 0o600); err != nil {
+		return nil, err
+	}
+	if err := b.Err(); err != nil {
 		return nil, err
 	}
 	return b, nil

@@ -33,6 +33,7 @@ func (b *Brokers) startKafka(config Config) error {
 		return err
 	}
 	options := []kfake.Opt{kfake.NumBrokers(1), kfake.ListenFn(func(string, string) (net.Listener, error) { return listener, nil })}
+	options = append(options, kfake.WithLogger(kafkaLog{&b.failure}))
 	if !config.KafkaInMemory {
 		options = append(options, kfake.DataDir(dir), kfake.SyncWrites())
 	}
@@ -58,7 +59,25 @@ func (b *Brokers) startKafka(config Config) error {
 		return fmt.Errorf("starting Kafka on %s: %w", dir, err)
 	}
 	b.Kafka, b.closers = listener.Addr().String(), append(b.closers, forgetUsers, b.cluster.Close)
+	b.cluster.ControlKey(kmsg.Produce.Int16(), b.refuseAfterFailure)
 	return nil
+}
+
+// refuseAfterFailure hangs up on producers once a write has failed. Otherwise kfake would store a
+// small batch that follows a lost one, or acknowledge records of a topic that it could not save.
+func (b *Brokers) refuseAfterFailure(kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's order
+	b.cluster.KeepControl()
+	err := b.Err()
+	return nil, err, err != nil
+}
+
+// kafkaLog watches kfake's log for failed writes, and drops the rest.
+type kafkaLog struct{ failure *writeFailure }
+
+func (l kafkaLog) Logf(level kfake.LogLevel, format string, args ...any) {
+	if level <= kfake.LogLevelWarn {
+		l.failure.inspect(format, args...)
+	}
 }
 
 // Disk keeps the embedded Kafka within a cap. It has no retention of its own, as

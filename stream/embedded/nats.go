@@ -24,6 +24,8 @@ func (b *Brokers) startNATS(dir, address string, login broker.NATSSecurity) erro
 		bound.Port = server.RANDOM_PORT
 	}
 	options := &server.Options{Host: bound.IP.String(), Port: bound.Port, JetStream: true, StoreDir: dir, NoSigs: true}
+	// By default it stops at 75% of the space that was free at its start, however much is freed later.
+	options.JetStreamMaxStore = 1 << 60
 	if options.Username, options.Password = login.User, string(login.Password); login.User == "" {
 		options.Authorization = string(login.Token)
 	}
@@ -31,7 +33,7 @@ func (b *Brokers) startNATS(dir, address string, login broker.NATSSecurity) erro
 	if err != nil {
 		return fmt.Errorf("starting NATS on %s: %w", dir, err)
 	}
-	log := fatalLog{fatal: make(chan error, 1)}
+	log := natsLog{fatal: make(chan error, 1), failure: &b.failure}
 	s.SetLogger(log, false, false)
 	b.closers = append(b.closers, func() { s.Shutdown(); s.WaitForShutdown() })
 	for s.Start(); !s.ReadyForConnections(100*time.Millisecond) || len(log.fatal) > 0; {
@@ -43,17 +45,21 @@ func (b *Brokers) startNATS(dir, address string, login broker.NATSSecurity) erro
 	return nil
 }
 
-// fatalLog keeps the server's first fatal error and drops its chatter. What goes
-// wrong later reaches the clients as errors.
-type fatalLog struct{ fatal chan error }
+// natsLog keeps the server's first fatal error, watches for failed writes, and drops
+// the rest. Whatever else goes wrong reaches the clients as errors.
+type natsLog struct {
+	fatal   chan error
+	failure *writeFailure
+}
 
-func (fatalLog) Noticef(string, ...any) {}
-func (fatalLog) Warnf(string, ...any)   {}
-func (fatalLog) Errorf(string, ...any)  {}
-func (fatalLog) Debugf(string, ...any)  {}
-func (fatalLog) Tracef(string, ...any)  {}
+func (natsLog) Noticef(string, ...any) {}
+func (natsLog) Debugf(string, ...any)  {}
+func (natsLog) Tracef(string, ...any)  {}
 
-func (l fatalLog) Fatalf(format string, args ...any) {
+func (l natsLog) Warnf(format string, args ...any)  { l.failure.inspect(format, args...) }
+func (l natsLog) Errorf(format string, args ...any) { l.failure.inspect(format, args...) }
+
+func (l natsLog) Fatalf(format string, args ...any) {
 	select {
 	case l.fatal <- fmt.Errorf(format, args...):
 	default:
