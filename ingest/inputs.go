@@ -65,6 +65,12 @@ func Open(ctx context.Context, arguments []string, options Options) (*Inputs, er
 	return in, nil
 }
 
+// Report tells [Options.Progress] how far a stage has got.
+func (in *Inputs) Report(progress Progress) { in.options.report(progress) }
+
+// Reject tells [Options.BadRow] of a row that was read, but is of no use.
+func (in *Inputs) Reject(row *BadRow) error { return in.options.BadRow(row) }
+
 // Close removes temporary files.
 func (in *Inputs) Close() {
 	for _, clean := range slices.Backward(in.cleanUp) {

@@ -1,8 +1,6 @@
 package ingest
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -21,6 +19,8 @@ type File struct {
 	Rows, Bad int64
 	// NoMedallion counts, by vendor, the bad rows that lack a medallion.
 	NoMedallion map[string]int64
+	// ownZones is set if a row gives a zone beside its coordinates.
+	ownZones bool
 	// digests are of its trips and of its fares. They do not depend on its name, its
 	// format or the order of its rows, and a pair has those of its joined export.
 	digests [2]uint64
@@ -36,6 +36,9 @@ func (f *File) Digests() []uint64 {
 
 func (f *File) add(row *Row, packed [2]string) {
 	f.Rows++
+	f.ownZones = f.ownZones ||
+		row.Trip.PickupLocationID.Valid && row.Trip.PickupLongitude.Valid ||
+		row.Trip.DropoffLocationID.Valid && row.Trip.DropoffLongitude.Valid
 	for _, side := range event.Sides {
 		if !row.Holds[side] {
 			continue
@@ -112,72 +115,6 @@ func (s *Sorted) CheckPairs() error {
 			}
 			return fmt.Errorf("%s: its %d %s have no %s in %s (pickups %s against %s): are these the same %s?",
 				f.Name, f.Halves[side], side, side.Other(), where, ours.Format(layout), theirs.Format(layout), period)
-		}
-	}
-	return nil
-}
-
-// Rides calls visit with each ride: whole rows in the order of their files, then
-// trips joined with their fares in order of pickup. A half that has no partner,
-// or repeats another, is a bad row.
-func (in *Inputs) Rides(ctx context.Context, visit func(*event.Ride) error) error {
-	sorted, err := in.sort(ctx, func(row *Row) (bool, error) {
-		if row.Whole() {
-			return false, visit(&row.Ride)
-		}
-		return true, nil
-	})
-	if err != nil {
-		return err
-	}
-	defer sorted.Close()
-	if err := sorted.CheckPairs(); err != nil {
-		return err
-	}
-	var group []Row // the halves with one medallion, licence and reading of the clock
-	for row, err := range sorted.Rows() {
-		if err == nil && len(group) > 0 && !sameReading(group[0].Trip.Key, row.Trip.Key) {
-			group, err = group[:0], in.pair(group, visit)
-		}
-		if err != nil {
-			return err
-		}
-		group = append(group, *row)
-	}
-	return in.pair(group, visit)
-}
-
-func sameReading(a, b event.Key) bool {
-	return a.Medallion == b.Medallion && a.HackLicense == b.HackLicense && a.Pickup.Seconds() == b.Pickup.Seconds()
-}
-
-// pair joins the first trip and the first fare of each key in a group.
-func (in *Inputs) pair(group []Row, visit func(*event.Ride) error) error {
-	first := func(side event.Side, key event.Key) int {
-		second := key.Pickup.Pass() == event.SecondPass
-		return slices.IndexFunc(group, func(r Row) bool { return r.Holds[side] && (r.Trip.Pickup.Pass() == event.SecondPass) == second })
-	}
-	for i := range group {
-		row, side := &group[i], event.Trips
-		if row.Holds[event.Fares] {
-			side = event.Fares
-		}
-		var cause string
-		switch partner := first(side.Other(), row.Trip.Key); {
-		case first(side, row.Trip.Key) != i:
-			cause = "an earlier " + side.Half() + " has the same medallion, licence and pickup time"
-		case partner < 0:
-			cause = "no " + side.Other().Half() + " has this medallion, licence and pickup time"
-		case side == event.Trips:
-			row.Fare, row.Trip.Vendor = group[partner].Fare, cmp.Or(row.Trip.Vendor, group[partner].Fare.Vendor)
-			if err := visit(&row.Ride); err != nil {
-				return err
-			}
-		}
-		if cause != "" {
-			if err := in.options.BadRow(&BadRow{File: in.Sources[row.Source].Name, Line: row.Line, Cause: cause, Text: string(row.AppendHalf(nil, side))}); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

@@ -17,16 +17,21 @@ import (
 type Plan struct {
 	// Replay is what has to be sent, or nil if that is nothing.
 	Replay *broker.Replay
+	// Resumes is set if some of it has been sent before.
+	Resumes bool
 	// Earlier lists the finished replays that hold the other files.
 	Earlier []broker.Replay
 	// Skipped gives, for each file, why it is left out, or "".
 	Skipped []string
+	// OwnZones is set if some row gives a zone beside its coordinates.
+	OwnZones bool
 }
 
 // Plan compares the files with those of a pipeline's replays. Spent reports
 // whether none of a replay's halves is still to be read, or waits for a partner.
 func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) (*Plan, error) {
 	plan := &Plan{Skipped: make([]string, len(s.Files))}
+	plan.OwnZones = slices.ContainsFunc(s.Files, func(f File) bool { return f.ownZones })
 	holder := func(digest uint64, finished bool) int {
 		return slices.IndexFunc(replays, func(r broker.Replay) bool {
 			return r.Finished.IsZero() != finished && slices.ContainsFunc(r.Files, func(sent broker.ReplayFile) bool { return slices.Contains(sent.Digests, digest) })
@@ -69,7 +74,7 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 	}
 	plan.Replay = &fresh
 	if i := slices.IndexFunc(replays, func(r broker.Replay) bool { return r.ID == fresh.ID }); i >= 0 {
-		plan.Replay = &replays[i]
+		plan.Replay, plan.Resumes = &replays[i], true
 		return plan, nil
 	}
 	for i, f := range s.Files {
@@ -82,6 +87,15 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 		}
 	}
 	return plan, nil
+}
+
+// NoteSkipped tells the user of each file that a plan leaves out.
+func (s *Sorted) NoteSkipped(plan *Plan, notef func(format string, args ...any)) {
+	for i, reason := range plan.Skipped {
+		if reason != "" {
+			notef("%s is not counted twice: %s", s.Files[i].Name, reason)
+		}
+	}
 }
 
 // Replays returns every replay that holds one of the files.

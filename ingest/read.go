@@ -41,6 +41,8 @@ type BadRow struct {
 	Line  int    `json:"line"`
 	Cause string `json:"cause"`
 	Text  string `json:"row"`
+	// Unjoined is set if the row could be read, and the join rejected it.
+	Unjoined bool `json:"-"`
 
 	noMedallion bool
 	vendor      string
@@ -75,7 +77,8 @@ func (s *Source) Rows(order DateOrder) iter.Seq2[*Row, error] {
 				fatal = fmt.Errorf("line %d: %w", r.line, err)
 				return false
 			case err != nil:
-				bad := &BadRow{s.Name, r.line, err.Error(), r.String(), errors.Is(err, event.ErrNoMedallion), p.row.Trip.Vendor}
+				bad := &BadRow{File: s.Name, Line: r.line, Cause: err.Error(), Text: r.String()}
+				bad.noMedallion, bad.vendor = errors.Is(err, event.ErrNoMedallion), p.row.Trip.Vendor
 				firstBad, stopped = cmp.Or(firstBad, bad), !yield(nil, bad)
 			default:
 				good++

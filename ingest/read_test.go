@@ -23,6 +23,7 @@ import (
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/ingest/batch"
 	"github.com/tipstream/tipstream/ingest/synthetic"
 )
 
@@ -52,7 +53,7 @@ func convertPaths(t testing.TB, options ingest.Options, paths ...string) (o outc
 		return outcome{err: err}
 	}
 	defer inputs.Close()
-	o.err = inputs.Rides(t.Context(), func(ride *event.Ride) error {
+	o.err = batch.Rides(t.Context(), inputs, func(ride *event.Ride) error {
 		o.rides = append(o.rides, string(event.RideColumns.AppendSparseJSON(nil, ride)))
 		return nil
 	})

@@ -35,6 +35,16 @@ func (in *Inputs) Sort(ctx context.Context) (*Sorted, error) {
 	return in.sort(ctx, func(*Row) (bool, error) { return true, nil })
 }
 
+// SortHalves sorts only the rows that need a partner. It passes the others to whole as they are read.
+func (in *Inputs) SortHalves(ctx context.Context, whole func(*event.Ride) error) (*Sorted, error) {
+	return in.sort(ctx, func(row *Row) (bool, error) {
+		if row.Whole() {
+			return false, whole(&row.Ride)
+		}
+		return true, nil
+	})
+}
+
 // sort keeps the rows for which keep says so.
 func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sorted, error) {
 	ctx, stop := context.WithCancel(ctx)

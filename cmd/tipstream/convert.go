@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/ingest/batch"
 )
 
 func (a *app) convertCommand() *cobra.Command {
@@ -51,7 +52,7 @@ func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, 
 
 	var rides int64
 	enough := errors.New("enough")
-	err = inputs.Rides(ctx, func(ride *event.Ride) error {
+	err = batch.Rides(ctx, inputs.Inputs, func(ride *event.Ride) error {
 		err := out.Write(ride)
 		if rides++; err == nil && rides == limit {
 			return enough
@@ -65,7 +66,7 @@ func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, 
 		return err
 	}
 	if rides == 0 {
-		return errNoRides
+		return batch.ErrNoRides
 	}
 	if err := out.commit(); err != nil || path == "" {
 		return err

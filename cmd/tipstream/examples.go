@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/event/table"
-	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/ingest/batch"
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/state/lake"
 )
@@ -52,7 +50,7 @@ func (p pickupTime) Set(text string) error {
 
 // examples are the chosen rides of some files, or of the lake.
 type examples struct {
-	app       *app
+	notef     func(format string, args ...any)
 	selection model.Selection
 	paths     []string
 	rides     model.Rides
@@ -60,13 +58,13 @@ type examples struct {
 }
 
 func (a *app) openExamples(ctx context.Context, flags exampleFlags, arguments []string, out string) (*examples, error) {
-	e := &examples{app: a, selection: flags.selection, close: func() {}}
+	e := &examples{notef: a.notef, selection: flags.selection, close: func() {}}
 	since, until := e.selection.Since, e.selection.Until
 	if !since.Null() && !until.Null() && since.Seconds() >= until.Seconds() {
 		return nil, usagef("--until is the first time that is left out, so it must be later than --since")
 	}
 	if len(arguments) == 0 {
-		return e, e.fromLake(ctx)
+		return e, e.fromLake(ctx, a.lakePath())
 	}
 	reference, err := a.loadAtlas()
 	if err != nil {
@@ -78,13 +76,7 @@ func (a *app) openExamples(ctx context.Context, flags exampleFlags, arguments []
 	}
 	e.paths, e.close = inputs.Paths, inputs.Close
 	e.rides = func(visit func(*event.Prediction) error) error {
-		var p event.Prediction
-		err := inputs.Rides(ctx, func(ride *event.Ride) error {
-			p = event.Prediction{Ride: *ride}
-			operators.Enrich(&p, reference)
-			return visit(&p)
-		})
-		if err != nil {
+		if err := batch.EnrichedRides(ctx, inputs.Inputs, reference)(visit); err != nil {
 			return err
 		}
 		return inputs.keepRejects()
@@ -92,8 +84,7 @@ func (a *app) openExamples(ctx context.Context, flags exampleFlags, arguments []
 	return e, nil
 }
 
-func (e *examples) fromLake(ctx context.Context) error {
-	path := e.app.lakePath()
+func (e *examples) fromLake(ctx context.Context, path string) error {
 	if path == "" {
 		return usagef("the lake is off: name some files")
 	}
@@ -105,17 +96,7 @@ func (e *examples) fromLake(ctx context.Context) error {
 		return fmt.Errorf("there are no rides in the lake %s: name some files, or check --lake and --data", path)
 	}
 	e.paths = t.Files()
-	e.rides = func(visit func(*event.Prediction) error) error {
-		for _, file := range e.paths {
-			err := table.ReadParquet(file, event.PredictionColumns, func(p *event.Prediction) error {
-				return cmp.Or(ctx.Err(), visit(p))
-			})
-			if err != nil {
-				return fmt.Errorf("%s: %w", file, err)
-			}
-		}
-		return nil
-	}
+	e.rides = batch.LakeRides(ctx, e.paths)
 	return nil
 }
 
@@ -126,7 +107,7 @@ func (e *examples) each(visit func(*model.Example) error) error {
 		return visit(example)
 	})
 	if leftOut > 0 {
-		e.app.notef("leaving out %s synthetic rides, since there are real ones", humanize.Comma(int64(leftOut)))
+		e.notef("leaving out %s synthetic rides, since there are real ones", humanize.Comma(int64(leftOut)))
 	}
 	if err == nil && chosen == 0 && e.selection != (model.Selection{}) {
 		return errors.New("no ride with a tip is within --since, --until and --cab-type")

@@ -35,6 +35,7 @@ type files struct {
 	*ingest.Inputs
 	app     *app
 	bad     int64
+	unread  int64 // those of the bad rows that the ledger does not count
 	rejects string
 	file    *outFile // made for the first bad row
 	buffer  *bufio.Writer
@@ -68,6 +69,9 @@ func (a *app) openFiles(ctx context.Context, flags fileFlags, arguments []string
 func (f *files) reject(row *ingest.BadRow) (err error) {
 	if f.kept {
 		return nil // This is a second pass.
+	}
+	if !row.Unjoined {
+		f.unread++
 	}
 	const shown = 10
 	if f.bad++; f.bad <= shown {

@@ -2,12 +2,12 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/state/registry"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/learner"
 )
@@ -41,8 +41,10 @@ in for either of the first two. Train them on what "tipstream model features" wr
 			if err := a.showModel(m); err != nil {
 				return err
 			}
-			return keeper.promote(cmd.Context(), m.Name, func(nats *broker.NATS, serving *model.Model) error {
-				return a.checkOnRecentRides(cmd.Context(), nats, m, serving)
+			return keeper.promote(cmd.Context(), m.Name, func(nats *broker.NATS) registry.Judge {
+				return registry.JudgeOnRides(m, learner.RecentRides(cmd.Context(), nats), func() {
+					a.notef("the stream has too few card rides to compare %s with the serving model", m.Name)
+				})
 			})
 		},
 	}
@@ -73,24 +75,4 @@ func (a *app) importModel(importer *model.Importer, paths []string, name string)
 		a.notef("%s predicts %s", path, use)
 	}
 	return importer.Model(name)
-}
-
-// checkOnRecentRides judges a model that comes with no rides of its own.
-func (a *app) checkOnRecentRides(ctx context.Context, nats *broker.NATS, candidate, serving *model.Model) error {
-	var rides []*model.Example
-	_, err := new(model.Selection).Each(learner.RecentRides(ctx, nats), func(e *model.Example) error {
-		if e.ByCard() {
-			rides = append(rides, e)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	const enough = 500
-	if len(rides) < enough {
-		rides = nil
-		a.notef("the stream has too few card rides to compare %s with the serving model", candidate.Name)
-	}
-	return model.CheckPromotion(candidate, serving, rides)
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/spf13/pflag"
 
@@ -70,22 +68,15 @@ func (k *keeper) keep(ctx context.Context, m *model.Model) error {
 	})
 }
 
-// promote has a model that has been kept serve, if that was asked for and it passes a check.
-func (k *keeper) promote(ctx context.Context, name string, check func(*broker.NATS, *model.Model) error) error {
+// promote has a model that has been kept serve, if that was asked for and the judge allows it.
+func (k *keeper) promote(ctx context.Context, name string, judge func(*broker.NATS) registry.Judge) error {
 	if !k.flags.promote {
 		return nil
 	}
 	return k.app.withRegistry(ctx, anyNATS, func(models *registry.Registry, nats *broker.NATS) error {
 		if !k.flags.force {
-			serving, err := models.LoadServing(ctx)
-			if err == nil && serving.Name != name {
-				err = check(nats, serving)
-			}
-			if _, lost := errors.AsType[*model.LossError](err); lost {
-				return fmt.Errorf("%s is in the registry, but was not promoted: %w. "+
-					"To have it serve all the same, add --force, or run \"tipstream model promote %[1]s\"", name, err)
-			} else if err != nil {
-				return fmt.Errorf("comparing %s with the serving model, which --force leaves out: %w", name, err)
+			if err := models.Challenge(ctx, name, judge(nats)); err != nil {
+				return err
 			}
 		}
 		return k.app.promoteTo(ctx, models, name)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/ingest/replay"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 )
@@ -49,7 +50,7 @@ func (a *app) publish(ctx context.Context, side event.Side) error {
 	// Publishing needs no NATS, but one that is named knows the pipeline's topics.
 	if brokers.NATS != "" {
 		if pipeline, err := stream.Open(ctx, brokers); err == nil {
-			brokers, err = withTopicsOf(pipeline, brokers)
+			brokers, err = replay.WithTopicsOf(pipeline, brokers)
 			if pipeline.Close(); err != nil {
 				return err
 			}

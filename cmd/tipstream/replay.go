@@ -1,21 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"math"
-	"sync"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tipstream/tipstream/ingest"
-	"github.com/tipstream/tipstream/state"
-	"github.com/tipstream/tipstream/stream"
+	"github.com/tipstream/tipstream/ingest/replay"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -51,32 +43,7 @@ goes on where it stopped, and a file that has been replayed is not sent again.
   tipstream replay yellow_tripdata_2025-01.parquet --speed 60`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			ctx := cmd.Context()
-			brokers, err := a.clientBrokers()
-			if err := cmp.Or(flags.check(), err); err != nil {
-				return err
-			}
-			inputs, err := a.openFiles(ctx, flags.fileFlags, arguments, "")
-			if err != nil {
-				return err
-			}
-			defer inputs.Close()
-			plan, err := a.replay(ctx, brokers, inputs, flags.speed, true)
-			if err != nil {
-				return err
-			}
-			if !wait {
-				return a.printReplays(plan.Replays())
-			}
-			pipeline, err := a.awaitPipeline(ctx, brokers)
-			if err != nil {
-				return err
-			}
-			defer pipeline.Close()
-			if err := a.await(ctx, pipeline, plan); err != nil {
-				return err
-			}
-			return a.printStatus(ctx, pipeline)
+			return a.replay(cmd.Context(), flags, arguments, wait)
 		},
 	}
 	flags.add(cmd.Flags())
@@ -84,137 +51,49 @@ goes on where it stopped, and a file that has been replayed is not sent again.
 	return cmd
 }
 
-// replay sends those of the files that the pipeline has not had. With oneSide,
-// trips or fares may go alone, to wait for partners that come another way.
-func (a *app) replay(ctx context.Context, brokers broker.Config, inputs *files, speed float64, oneSide bool) (*ingest.Plan, error) {
-	spent := func(*broker.Replay) bool { return false }
-	if pipeline, err := stream.Open(ctx, brokers); err == nil {
-		defer pipeline.Close()
-		if brokers, err = withTopicsOf(pipeline, brokers); err != nil {
-			return nil, err
-		}
-		spent = func(replay *broker.Replay) bool {
-			left, err := pipeline.Backlog(ctx, replay)
-			return err == nil && left.Unread == 0 && left.Waiting == 0
-		}
-	} else if !errors.Is(err, state.ErrNoPipeline) {
-		return nil, err
+func (a *app) replay(ctx context.Context, flags replayFlags, arguments []string, wait bool) error {
+	if err := flags.check(); err != nil {
+		return err
 	}
-	kafka, err := broker.DialKafka(ctx, brokers)
+	brokers, err := a.clientBrokers()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer kafka.Close()
-	publisher, err := kafka.Publisher(ctx)
+	inputs, err := a.openFiles(ctx, flags.fileFlags, arguments, "")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer publisher.Close()
-	nats, err := broker.DialNATS(ctx, brokers)
+	defer inputs.Close()
+	job := a.replayJob(brokers, inputs, flags.speed)
+	job.OneSide = true
+	plan, err := job.Send(ctx)
+	a.progress.clear()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer nats.Close()
-
-	sorted, err := inputs.Sort(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer sorted.Close()
-	if err := inputs.keepRejects(); err != nil {
-		return nil, err
-	}
-	err = sorted.CheckPairs()
-	if lone, ok := errors.AsType[*ingest.LoneError](err); ok && oneSide && !sorted.HasSide(lone.Side.Other()) {
-		a.notef("%s holds %s and comes without its %s file: they will wait for their %s until the window ends", lone.File, lone.Side, lone.Side.Other().Half(), lone.Side.Other())
-	} else if err != nil {
-		return nil, err
+	if !wait {
+		return a.printReplays(plan.Replays())
 	}
 
-	register, err := nats.Replays(ctx)
+	pipeline, err := job.AwaitPipeline(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	earlier, err := register.List(ctx)
+	defer pipeline.Close()
+	err = job.Await(ctx, pipeline, plan)
+	a.progress.clear()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	plan, err := sorted.Plan(earlier, spent)
-	if err != nil {
-		return nil, err
-	}
-	a.noteSkipped(sorted, plan)
-	if plan.Replay == nil {
-		return plan, nil
-	}
-	if !plan.Replay.Started.IsZero() {
-		a.notef("resuming an interrupted replay, of which at least %s records were sent", humanize.Comma(plan.Replay.Sent))
-	}
-	replayer := ingest.Replayer{Publisher: publisher, Kafka: kafka, NATS: nats, Register: register, Speed: speed, Progress: a.progress.show}
-	defer a.progress.clear()
-	if err := replayer.Send(ctx, sorted, plan); ctx.Err() != nil {
-		return nil, errInterrupted
-	} else if err != nil {
-		return nil, fmt.Errorf("%w; the same command goes on from there", err)
-	}
-	return plan, nil
+	return a.printStatus(ctx, pipeline)
 }
 
-// withTopicsOf sends records where a pipeline reads them.
-func withTopicsOf(pipeline *stream.Pipeline, config broker.Config) (broker.Config, error) {
-	topics := pipeline.Topics()
-	config.TripsTopic, config.FaresTopic = cmp.Or(config.TripsTopic, topics[0]), cmp.Or(config.FaresTopic, topics[1])
-	if topics != [2]string{config.TripsTopic, config.FaresTopic} {
-		return config, fmt.Errorf("the pipeline %q reads %s and %s: name those topics or none, or choose another --name", config.Name, topics[0], topics[1])
+func (a *app) replayJob(brokers broker.Config, inputs *files, speed float64) *replay.Job {
+	return &replay.Job{
+		Brokers:     brokers,
+		Inputs:      inputs.Inputs,
+		Speed:       speed,
+		KeepBadRows: inputs.keepRejects,
+		Notef:       a.notef,
 	}
-	return config, nil
-}
-
-var errInterrupted = errors.New("interrupted: the same command goes on from there")
-
-func (a *app) noteSkipped(sorted *ingest.Sorted, plan *ingest.Plan) {
-	for i, reason := range plan.Skipped {
-		if reason != "" {
-			a.notef("%s is not counted twice: %s", sorted.Files[i].Name, reason)
-		}
-	}
-}
-
-const awaitingWorker = `waiting for a worker: if none is starting, start one with "tipstream run"`
-
-// awaitPipeline opens a pipeline, as soon as a worker has made it.
-func (a *app) awaitPipeline(ctx context.Context, brokers broker.Config) (*stream.Pipeline, error) {
-	for first := true; ; first = false {
-		pipeline, err := stream.Open(ctx, brokers)
-		if !errors.Is(err, state.ErrNoPipeline) {
-			return pipeline, err
-		}
-		if first {
-			a.notef(awaitingWorker)
-		}
-		if err := broker.Pause(ctx, time.Second); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// await returns when every row of the files has its outcome.
-func (a *app) await(ctx context.Context, pipeline *stream.Pipeline, plan *ingest.Plan) error {
-	defer a.progress.clear()
-	started, noWorker := time.Now(), sync.OnceFunc(func() { a.notef(awaitingWorker) })
-	for _, replay := range plan.Replays() {
-		total := replay.Trips + replay.Fares
-		err := pipeline.Await(ctx, &replay, func(left stream.Backlog) {
-			a.progress.show(ingest.Progress{Stage: "joining", Done: max(0, total-left.Unread), Total: total})
-			if left.Unowned && time.Since(started) > 3*time.Second {
-				noWorker()
-			}
-		})
-		if ctx.Err() != nil {
-			return errInterrupted
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -3,11 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/ingest/batch"
+	"github.com/tipstream/tipstream/ingest/replay"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/embedded"
 )
@@ -85,7 +89,7 @@ func (a *app) run(ctx context.Context, flags runFlags, arguments []string) (err 
 	}
 	defer func() { err = p.close(err) }()
 	if inputs != nil {
-		if err := a.runFiles(p, inputs, flags.replay.speed, out); err != nil || !serves {
+		if err := a.runFiles(p, inputs, flags, out); err != nil || !serves {
 			return err
 		}
 		out = nil
@@ -104,7 +108,10 @@ func (a *app) finish(ctx context.Context, p *processor, out *outTable[event.Pred
 		if extent, err := p.NATS.Describe(ctx); err == nil && extent.First > 1 {
 			a.notef("--out lacks the stream's first %d messages, which a worker with a cap has dropped", extent.First-1)
 		}
-		if _, err := collect(ctx, p.NATS, nil, out); err != nil {
+		if err := replay.ReadStream(ctx, p.NATS, out.Write); err != nil {
+			return err
+		}
+		if err := out.commit(); err != nil {
 			return err
 		}
 	}
@@ -117,7 +124,7 @@ func (a *app) finish(ctx context.Context, p *processor, out *outTable[event.Pred
 }
 
 // runFiles replays files through a processor, and prints what came of them.
-func (a *app) runFiles(p *processor, inputs *files, speed float64, out *outTable[event.Prediction]) error {
+func (a *app) runFiles(p *processor, inputs *files, flags runFlags, out *outTable[event.Prediction]) error {
 	ctx, started := p.running, time.Now()
 	// Until the worker has recovered, the stored status may be ahead of the stream.
 	for !p.Ready() {
@@ -129,11 +136,13 @@ func (a *app) runFiles(p *processor, inputs *files, speed float64, out *outTable
 	if err != nil {
 		return err
 	}
-	plan, err := a.replay(ctx, p.config, inputs, speed, false)
-	if err != nil {
-		return err
+	job := a.replayJob(p.config, inputs, flags.replay.speed)
+	plan, err := job.Send(ctx)
+	if err == nil {
+		err = job.Await(ctx, p.Pipeline, plan)
 	}
-	if err := a.await(ctx, p.Pipeline, plan); err != nil {
+	a.progress.clear()
+	if err != nil {
 		return err
 	}
 	elapsed := time.Since(started)
@@ -143,8 +152,41 @@ func (a *app) runFiles(p *processor, inputs *files, speed float64, out *outTable
 	}
 	result := summary{Ledger: status.Ledger, Lag: status.Lag, Accuracy: status.Accuracy, Model: status.Model, BadRows: inputs.bad}
 	result.setRate(status.Predictions-before.Predictions, elapsed)
-	if result.Sample, err = collect(ctx, p.NATS, plan.Replays(), out); err != nil {
+	collector := &replay.Collector{
+		NATS:   p.NATS,
+		Plan:   plan,
+		Recipe: batch.Recipe{Model: p.Model(), Atlas: p.Atlas(), OwnZones: plan.OwnZones},
+		Pinned: flags.processor.model != "",
+	}
+	if result.Sample, err = a.collect(ctx, collector, out); err != nil {
 		return err
 	}
 	return a.printSummary(result)
+}
+
+// collect writes the files' predictions to out, if that is set, and returns a few of them.
+func (a *app) collect(ctx context.Context, from *replay.Collector, out *outTable[event.Prediction]) (sample, error) {
+	const (
+		cause  = "the pipeline already has some of these rides, %v. It predicts a ride only once"
+		remedy = `to predict them again, use "tipstream score", or run with another --name and --lake, or another --data`
+	)
+	var few sample
+	if out == nil {
+		err := from.Some(ctx, few.offer)
+		if mismatch, ok := errors.AsType[*batch.MismatchError](err); ok {
+			a.notef(cause+": "+remedy, mismatch)
+			return few, nil
+		}
+		return few, err
+	}
+	err := from.All(ctx, func(ride *event.Prediction) error {
+		few.offer(ride)
+		return out.Write(ride)
+	})
+	if mismatch, ok := errors.AsType[*batch.MismatchError](err); ok {
+		return nil, fmt.Errorf(cause+", so --out was not written: "+remedy, mismatch)
+	} else if err != nil {
+		return nil, err
+	}
+	return few, out.commit()
 }

@@ -25,6 +25,8 @@ type summary struct {
 	Model        string               `json:"model"`
 	Accuracy     operators.Accuracies `json:"accuracy"`
 	Sample       sample               `json:"sample"`
+
+	noAccuracy bool // it is not known, and a note has said why
 }
 
 func (s *summary) setRate(rides int64, elapsed time.Duration) {
@@ -78,7 +80,9 @@ func (a *app) printSummary(s summary) error {
 		fmt.Fprintf(a.stdout, "; bad rows: %s", humanize.Comma(s.BadRows))
 	}
 	fmt.Fprintln(a.stdout, ".")
-	printAccuracy(a.stdout, s.Accuracy)
+	if !s.noAccuracy {
+		printAccuracy(a.stdout, s.Accuracy)
+	}
 	return nil
 }
 

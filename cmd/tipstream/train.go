@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/state/registry"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/web"
 )
@@ -92,8 +93,8 @@ func (a *app) train(ctx context.Context, flags trainFlags, arguments []string) e
 	if err != nil {
 		return err
 	}
-	return keeper.promote(ctx, training.Model.Name, func(_ *broker.NATS, serving *model.Model) error {
-		return training.CheckPromotion(ctx, serving)
+	return keeper.promote(ctx, training.Model.Name, func(*broker.NATS) registry.Judge {
+		return func(serving *model.Model) error { return training.CheckPromotion(ctx, serving) }
 	})
 }
 

@@ -1,0 +1,158 @@
+package replay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/ingest/batch"
+	"github.com/tipstream/tipstream/stream/broker"
+)
+
+// Collector reads back the predictions of a plan's files.
+type Collector struct {
+	NATS *broker.NATS
+	Plan *ingest.Plan
+	// Recipe is what the worker scores with. Pinned is set if the user named its model.
+	Recipe batch.Recipe
+	Pinned bool
+}
+
+// All passes every prediction to write. If some were made earlier, with another model or other
+// reference data, it returns a *[batch.MismatchError], and what was written must be discarded.
+func (c *Collector) All(ctx context.Context, write func(*event.Prediction) error) error {
+	rides, err := selectRides(ctx, c.NATS, c.Plan.Replays())
+	if err != nil {
+		return err
+	}
+	if rides.dropped {
+		return errors.New("the stream has dropped some of these predictions, so --out was not written: " +
+			`"tipstream score" makes them again`)
+	}
+	return c.read(ctx, rides, func(ride *event.Prediction) (bool, error) { return false, write(ride) })
+}
+
+// Some offers predictions until it is told that they are enough, and checks those as All does.
+func (c *Collector) Some(ctx context.Context, offer func(*event.Prediction) (enough bool)) error {
+	rides, err := selectRides(ctx, c.NATS, c.Plan.Replays())
+	if err != nil {
+		return err
+	}
+	return c.read(ctx, rides, func(ride *event.Prediction) (bool, error) { return offer(ride), nil })
+}
+
+func (c *Collector) read(ctx context.Context, rides selection, visit func(*event.Prediction) (bool, error)) error {
+	earlier := newEarlierRides(c.Recipe, c.Pinned)
+	found := false
+	err := readPredictions(ctx, c.NATS, rides, func(replay event.ReplayID, ride *event.Prediction) (bool, error) {
+		found = true
+		enough, err := visit(ride)
+		if err == nil && !c.isNew(replay) {
+			err = earlier.check(replay, ride)
+		}
+		return enough, err
+	})
+	if err != nil {
+		return err
+	}
+	if !found && !rides.dropped {
+		return batch.ErrNoRides
+	}
+	return earlier.checkReplays()
+}
+
+// isNew reports whether all of a replay was sent just now.
+func (c *Collector) isNew(replay event.ReplayID) bool {
+	return c.Plan.Replay != nil && c.Plan.Replay.ID == replay && !c.Plan.Resumes
+}
+
+// ReadStream passes every prediction that the stream has to write.
+func ReadStream(ctx context.Context, nats *broker.NATS, write func(*event.Prediction) error) error {
+	all := selection{wants: func(broker.Origin) bool { return true }}
+	return readPredictions(ctx, nats, all, func(_ event.ReplayID, ride *event.Prediction) (bool, error) {
+		return false, write(ride)
+	})
+}
+
+func readPredictions(
+	ctx context.Context, nats *broker.NATS, rides selection,
+	visit func(event.ReplayID, *event.Prediction) (enough bool, err error),
+) error {
+	var ride event.Prediction
+	span := broker.Span{Subject: nats.Subject(broker.Predictions), After: rides.after}
+	for message, err := range nats.Read(ctx, span) {
+		if err != nil {
+			return err
+		}
+		origin, ours := message.Origin()
+		if !ours || !rides.wants(origin) {
+			continue
+		}
+		if err := ride.UnmarshalJSON(message.Data); err != nil {
+			return err
+		}
+		if enough, err := visit(origin.Replay, &ride); enough || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// selection says where some predictions start in the stream, and which they are.
+type selection struct {
+	after   uint64
+	wants   func(broker.Origin) bool
+	dropped bool // the stream no longer reaches back to after
+}
+
+// selectRides finds the rides of some replays. One that the pipeline had already was predicted
+// before them, and is known by its duplicates.
+func selectRides(ctx context.Context, nats *broker.NATS, replays []broker.Replay) (selection, error) {
+	replayed := func(origin broker.Origin) bool {
+		return slices.ContainsFunc(replays, func(r broker.Replay) bool { return r.ID == origin.Replay })
+	}
+	first := slices.MinFunc(replays, func(a, b broker.Replay) int { return a.Started.Compare(b.Started) })
+	after, err := nats.Rewind(ctx, first.After)
+	if err != nil {
+		return selection{}, err
+	}
+	repeated, err := repeatedRides(ctx, nats, after, replayed)
+	if err != nil {
+		return selection{}, err
+	}
+	if len(repeated) > 0 {
+		after = 0
+	}
+	extent, err := nats.Describe(ctx)
+	if err != nil {
+		return selection{}, err
+	}
+	return selection{
+		after:   after,
+		wants:   func(origin broker.Origin) bool { return replayed(origin) || repeated[origin.Receipt.ID] },
+		dropped: extent.First > after+1,
+	}, nil
+}
+
+func repeatedRides(
+	ctx context.Context, nats *broker.NATS, after uint64, replayed func(broker.Origin) bool,
+) (map[event.ID]bool, error) {
+	repeated := map[event.ID]bool{}
+	for message, err := range nats.Read(ctx, broker.Span{Subject: nats.Subject(broker.Rejects), After: after}) {
+		if err != nil {
+			return nil, err
+		}
+		origin, _ := message.Origin()
+		var reject event.Reject
+		if !replayed(origin) || json.Unmarshal(message.Data, &reject) != nil || reject.Reason != event.Duplicate {
+			continue
+		}
+		if key, err := event.ParseKey(origin.Receipt.At.Side, []byte(reject.Record)); err == nil {
+			repeated[key.ID()] = true
+		}
+	}
+	return repeated, nil
+}

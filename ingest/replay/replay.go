@@ -1,0 +1,150 @@
+// Package replay takes files through a running pipeline: it sends those that the pipeline has not
+// had, waits for their outcomes, and reads their predictions back.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/stream"
+	"github.com/tipstream/tipstream/stream/broker"
+)
+
+var errInterrupted = errors.New("interrupted: the same command goes on from there")
+
+// Job is some files on their way through a pipeline.
+type Job struct {
+	Brokers broker.Config
+	Inputs  *ingest.Inputs
+	// Speed is the seconds of pickup time to a second, or 0 for flat out.
+	Speed float64
+	// OneSide lets trips or fares go alone, to wait for partners that come another way.
+	OneSide bool
+
+	// KeepBadRows is called once every bad row has been reported.
+	KeepBadRows func() error
+	// Notef tells the user something that is not a result.
+	Notef func(format string, args ...any)
+}
+
+// Send sends those of the files that the pipeline has not had.
+func (j *Job) Send(ctx context.Context) (*ingest.Plan, error) {
+	pipeline, err := stream.Open(ctx, j.Brokers)
+	if errors.Is(err, state.ErrNoPipeline) {
+		return j.send(ctx, j.Brokers, func(*broker.Replay) bool { return false })
+	} else if err != nil {
+		return nil, err
+	}
+	defer pipeline.Close()
+	brokers, err := WithTopicsOf(pipeline, j.Brokers)
+	if err != nil {
+		return nil, err
+	}
+	return j.send(ctx, brokers, func(replay *broker.Replay) bool {
+		left, err := pipeline.Backlog(ctx, replay)
+		return err == nil && left.Unread == 0 && left.Waiting == 0
+	})
+}
+
+// send reaches the brokers before it reads the files, which may take long. For spent, see [ingest.Sorted.Plan].
+func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broker.Replay) bool) (*ingest.Plan, error) {
+	kafka, err := broker.DialKafka(ctx, brokers)
+	if err != nil {
+		return nil, err
+	}
+	defer kafka.Close()
+	publisher, err := kafka.Publisher(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer publisher.Close()
+	nats, err := broker.DialNATS(ctx, brokers)
+	if err != nil {
+		return nil, err
+	}
+	defer nats.Close()
+
+	sorted, err := j.Inputs.Sort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer sorted.Close()
+	if err := j.KeepBadRows(); err != nil {
+		return nil, err
+	}
+	if err := j.checkPairs(sorted); err != nil {
+		return nil, err
+	}
+
+	register, err := nats.Replays(ctx)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := j.plan(ctx, sorted, register, spent)
+	if err != nil || plan.Replay == nil {
+		return plan, err
+	}
+	replayer := ingest.Replayer{
+		Publisher: publisher,
+		Kafka:     kafka,
+		NATS:      nats,
+		Register:  register,
+		Speed:     j.Speed,
+		Progress:  j.Inputs.Report,
+	}
+	err = replayer.Send(ctx, sorted, plan)
+	if ctx.Err() != nil {
+		return nil, errInterrupted
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; the same command goes on from there", err)
+	}
+	return plan, nil
+}
+
+func (j *Job) checkPairs(sorted *ingest.Sorted) error {
+	err := sorted.CheckPairs()
+	lone, isLone := errors.AsType[*ingest.LoneError](err)
+	if !isLone || !j.OneSide || sorted.HasSide(lone.Side.Other()) {
+		return err
+	}
+	j.Notef("%s holds %s and comes without its %s file: they will wait for their %s until the window ends",
+		lone.File, lone.Side, lone.Side.Other().Half(), lone.Side.Other())
+	return nil
+}
+
+func (j *Job) plan(
+	ctx context.Context, sorted *ingest.Sorted, register *broker.Replays, spent func(*broker.Replay) bool,
+) (*ingest.Plan, error) {
+	earlier, err := register.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := sorted.Plan(earlier, spent)
+	if err != nil {
+		return nil, err
+	}
+	sorted.NoteSkipped(plan, j.Notef)
+	if plan.Resumes {
+		sent := humanize.Comma(plan.Replay.Sent)
+		j.Notef("resuming an interrupted replay, of which at least %s records were sent", sent)
+	}
+	return plan, nil
+}
+
+// WithTopicsOf returns a config that sends records where a pipeline reads them.
+func WithTopicsOf(pipeline *stream.Pipeline, config broker.Config) (broker.Config, error) {
+	topics := pipeline.Topics()
+	config.TripsTopic = cmp.Or(config.TripsTopic, topics[0])
+	config.FaresTopic = cmp.Or(config.FaresTopic, topics[1])
+	if topics != [2]string{config.TripsTopic, config.FaresTopic} {
+		return config, fmt.Errorf("the pipeline %q reads %s and %s: name those topics or none, or choose another --name",
+			config.Name, topics[0], topics[1])
+	}
+	return config, nil
+}
