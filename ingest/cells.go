@@ -162,6 +162,7 @@ type cellScan func(visit func(field event.Value, cell string) bool)
 
 func cellsOf[T any](file records, named func(string) *event.Column[T]) cellScan {
 	return func(visit func(event.Value, string) bool) {
+		const mostNames = 1000 // In JSON and XML, each record may bring new ones.
 		fields := map[string]event.Value{}
 		// What is wrong with the file is left to the main pass to report.
 		_ = file(func(r *record) bool {
@@ -171,7 +172,9 @@ func cellsOf[T any](file records, named func(string) *event.Column[T]) cellScan 
 					if column := named(r.names[i]); column != nil {
 						field = column.Field(new(T))
 					}
-					fields[strings.Clone(r.names[i])] = field
+					if len(fields) < mostNames && len(r.names[i]) <= event.MaxTextBytes {
+						fields[strings.Clone(r.names[i])] = field
+					}
 				}
 				if field != nil && !visit(field, strings.TrimSpace(cell)) {
 					return false

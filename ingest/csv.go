@@ -116,6 +116,7 @@ func (in *csvReader) next(r *record) bool {
 		return false
 	}
 	r.line, r.text = in.number, line
+	clear(r.cells) // or the end of each longer row would keep its whole line in memory
 	r.cells, r.fault = in.split(line, r.cells[:0])
 	if r.fault == nil || strings.Count(line, `"`)%2 == 0 {
 		return true

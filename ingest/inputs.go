@@ -208,10 +208,15 @@ func (in *Inputs) addArchive(name string, file io.ReaderAt, size int64) error {
 		if !isData(member.Name) && len(archive.File) > 1 {
 			continue
 		}
-		in.Sources = append(in.Sources, &Source{Name: name + "/" + member.Name, Size: int64(member.UncompressedSize64), open: func() (io.ReadCloser, error) {
-			plain, err := member.Open()
-			return damageReader{plain}, damaged(err)
-		}})
+		in.Sources = append(in.Sources, &Source{
+			Name:       name + "/" + member.Name,
+			Size:       int64(member.UncompressedSize64),
+			packedSize: int64(min(member.CompressedSize64, uint64(size))),
+			open: func() (io.ReadCloser, error) {
+				plain, err := member.Open()
+				return damageReader{plain}, damaged(err)
+			},
+		})
 	}
 	if len(in.Sources) == before {
 		return fmt.Errorf("%s: the archive holds no CSV, Parquet, XML or JSON file", name)
@@ -237,9 +242,7 @@ func (in *Inputs) each(ctx context.Context, files []File, visit func(*Row) error
 		files[i].Name, files[i].NoMedallion = s.Name, map[string]int64{}
 		for row, err := range ahead(s.Rows(in.options.DateOrder)) {
 			if badRow, ok := errors.AsType[*BadRow](err); ok {
-				if files[i].Bad++; badRow.noMedallion {
-					files[i].NoMedallion[badRow.vendor]++
-				}
+				files[i].addBad(badRow)
 				err = in.options.BadRow(badRow)
 			} else if err == nil {
 				row.Source = i

@@ -50,7 +50,8 @@ func readJSONArray(text io.Reader, yield func(*record) bool) error {
 }
 
 func (r *record) setObject(line int, object string) {
-	*r = record{line: line, text: object, names: r.names[:0], cells: r.cells[:0]}
+	r.empty()
+	r.line, r.text = line, object
 	d := jx.DecodeStr(object)
 	err := d.Obj(func(d *jx.Decoder, name string) (err error) {
 		var cell string

@@ -17,7 +17,8 @@ type File struct {
 	Halves [2]int64
 	// Rows counts its good rows, and Bad the others.
 	Rows, Bad int64
-	// NoMedallion counts, by vendor, the bad rows that lack a medallion.
+	// NoMedallion counts, by vendor, the bad rows that lack a medallion. Those of the
+	// vendors past the first hundred count as having none.
 	NoMedallion map[string]int64
 	// ownZones is set if a row gives a zone beside its coordinates.
 	ownZones bool
@@ -51,6 +52,20 @@ func (f *File) add(row *Row, packed [2]string) {
 			f.alone[side][row.Trip.Pickup.Seconds()/secondsADay]++
 		}
 	}
+}
+
+func (f *File) addBad(row *BadRow) {
+	f.Bad++
+	if !row.noMedallion {
+		return
+	}
+	// There are a handful of vendors, but a shifted column can give each row its own.
+	const mostVendors = 100
+	vendor := row.vendor
+	if f.NoMedallion[vendor] == 0 && len(f.NoMedallion) >= mostVendors {
+		vendor = ""
+	}
+	f.NoMedallion[vendor]++
 }
 
 const secondsADay = 24 * 60 * 60

@@ -1,7 +1,7 @@
 package ingest
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"math/big"
@@ -16,7 +16,10 @@ import (
 
 // readParquet reads a flat Parquet file by its own schema. The reader is
 // parquet-go's: Arrow 15 returns no rows and no error for some encodings.
-func readParquet(data io.ReaderAt, size int64, progress func(share float64), yield func(*record) bool) (err error) {
+// The pages that are open at one time may unpack to limit bytes.
+func readParquet(
+	data io.ReaderAt, size, limit int64, progress func(share float64), yield func(*record) bool,
+) (err error) {
 	inCaller := false
 	defer func() {
 		// The library trusts a file's metadata, and panics on some damage.
@@ -31,41 +34,88 @@ func readParquet(data io.ReaderAt, size int64, progress func(share float64), yie
 	if err != nil {
 		return fmt.Errorf("the Parquet file is cut off or damaged (%w); %s", err, expectedColumns)
 	}
-	var r record
-	var formats []func(parquet.Value) string
-	for _, element := range leaves(file) {
-		r.names, formats = append(r.names, element.Name), append(formats, formatOf(element))
-	}
-	if _, err := layoutOf(r.names); err != nil {
+	names, columns, err := usedColumns(file)
+	if err != nil {
 		return fmt.Errorf("not taxi data: %w", err)
 	}
-	r.cells = make([]string, len(r.names))
+	checker := pageChecker{file: data, size: size, limit: limit}
+	defer func() {
+		checker.close()
+		for _, column := range columns {
+			column.close()
+		}
+	}()
 
-	reader := parquet.NewReader(file)
-	defer reader.Close()
-	rows := make([]parquet.Row, 512)
-	for err == nil {
-		var n int
-		n, err = reader.ReadRows(rows)
-		for _, row := range rows[:n] {
-			clear(r.cells)
-			for _, value := range row {
-				if format := formats[value.Column()]; format != nil && !value.IsNull() {
-					r.cells[value.Column()] = format(value)
-				}
+	r := record{names: names, cells: make([]string, len(names))}
+	damage := func(cause error) error {
+		return fmt.Errorf("the Parquet file is damaged after row %d of %d: %w", r.line, file.NumRows(), cause)
+	}
+	for i, group := range file.RowGroups() {
+		if group.NumRows() == 0 {
+			continue
+		}
+		if err := checker.checkGroup(&file.Metadata().RowGroups[i], columns); err != nil {
+			return damage(err)
+		}
+		for _, column := range columns {
+			column.start(group)
+		}
+		for range group.NumRows() {
+			if err := r.setParquetRow(columns); err != nil {
+				return damage(err)
 			}
-			r.line++
 			inCaller = true
 			if !yield(&r) {
 				return nil
 			}
 			inCaller = false
+			if r.line%512 == 0 {
+				progress(float64(r.line) / float64(max(file.NumRows(), 1)))
+			}
 		}
-		progress(float64(r.line) / float64(max(file.NumRows(), 1)))
 	}
-	if !errors.Is(err, io.EOF) || int64(r.line) != file.NumRows() {
-		return fmt.Errorf("the Parquet file is damaged after row %d of %d: %w", r.line, file.NumRows(), err)
+	if int64(r.line) != file.NumRows() {
+		return damage(io.ErrUnexpectedEOF)
 	}
+	return nil
+}
+
+// usedColumns returns the names of all of a file's columns, and readers of those that a ride has.
+func usedColumns(file *parquet.File) (names []string, columns []*parquetColumn, err error) {
+	elements := leaves(file)
+	for i, path := range file.Schema().Columns() {
+		name := elements[i].Name
+		if leaf, _ := file.Schema().Lookup(path...); leaf.MaxRepetitionLevel > 0 {
+			name += " list" // A list is no field of a ride, whatever it is called.
+		}
+		names = append(names, name)
+	}
+	layout, err := layoutOf(names)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, used := range layout.columns {
+		if used != nil {
+			columns = append(columns, &parquetColumn{name: used.Name, index: i, format: formatOf(elements[i])})
+		}
+	}
+	return names, columns, nil
+}
+
+// setParquetRow reads the next row. The cells of the other columns stay blank.
+func (r *record) setParquetRow(columns []*parquetColumn) error {
+	r.fault = nil
+	for _, column := range columns {
+		value, err := column.next()
+		if err != nil {
+			return fmt.Errorf("column %s: %w", column.name, err)
+		}
+		cell, fault := column.cell(value)
+		r.cells[column.index] = cell
+		r.fault = cmp.Or(r.fault, fault)
+	}
+	r.truncated = r.fault != nil
+	r.line++
 	return nil
 }
 
@@ -73,12 +123,8 @@ func leaves(file *parquet.File) []format.SchemaElement {
 	return slices.DeleteFunc(slices.Clone(file.Metadata().Schema), func(e format.SchemaElement) bool { return e.NumChildren.V > 0 })
 }
 
-// formatOf returns the function that writes a column's values as text, or nil
-// for a column that we do not use.
+// formatOf returns the function that writes a column's values as text.
 func formatOf(column format.SchemaElement) func(parquet.Value) string {
-	if columnNamed(column.Name) == nil {
-		return nil
-	}
 	timestamp := func(unit time.Duration, layout string) func(parquet.Value) string {
 		perSecond := int64(time.Second / unit)
 		return func(v parquet.Value) string {

@@ -8,7 +8,6 @@ package ingest
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -34,22 +33,6 @@ type Row struct {
 // Whole reports whether the row is a ride by itself.
 func (r *Row) Whole() bool { return r.Holds[event.Trips] && r.Holds[event.Fares] }
 
-// BadRow is a row that could not be read. The rows after it can.
-type BadRow struct {
-	File string `json:"file"`
-	// Line counts lines of text, or rows in Parquet.
-	Line  int    `json:"line"`
-	Cause string `json:"cause"`
-	Text  string `json:"row"`
-	// Unjoined is set if the row could be read, and the join rejected it.
-	Unjoined bool `json:"-"`
-
-	noMedallion bool
-	vendor      string
-}
-
-func (b *BadRow) Error() string { return fmt.Sprintf("%s:%d: %s", b.File, b.Line, b.Cause) }
-
 // record is one row as its format sees it.
 type record struct {
 	line  int
@@ -57,6 +40,8 @@ type record struct {
 	cells []string
 	text  string // as it stands in the file, if it is text
 	fault error  // set if the format could not split it into cells
+
+	truncated bool // a cell holds only the start of its value
 }
 
 // records is a pass over a file. It returns the error that ends the file early.
@@ -77,8 +62,7 @@ func (s *Source) Rows(order DateOrder) iter.Seq2[*Row, error] {
 				fatal = fmt.Errorf("line %d: %w", r.line, err)
 				return false
 			case err != nil:
-				bad := &BadRow{File: s.Name, Line: r.line, Cause: err.Error(), Text: r.String()}
-				bad.noMedallion, bad.vendor = errors.Is(err, event.ErrNoMedallion), p.row.Trip.Vendor
+				bad := newBadRow(s.Name, r, err, p.row.Trip.Vendor)
 				firstBad, stopped = cmp.Or(firstBad, bad), !yield(nil, bad)
 			default:
 				good++
@@ -102,17 +86,12 @@ func (s *Source) Rows(order DateOrder) iter.Seq2[*Row, error] {
 	}
 }
 
-// String returns the row for a person to mend.
-func (r *record) String() string {
-	if r.text != "" {
-		return r.text
-	}
-	object := map[string]string{}
-	for i, cell := range r.cells {
-		object[r.names[i]] = cell
-	}
-	text, _ := json.Marshal(object) // strings cannot fail
-	return string(text)
+// empty drops the record's fields and keeps their room. Left in that room, the end of each
+// longer row would keep its whole line in memory.
+func (r *record) empty() {
+	clear(r.names)
+	clear(r.cells)
+	*r = record{names: r.names[:0], cells: r.cells[:0]}
 }
 
 type rowParser struct {

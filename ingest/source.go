@@ -3,6 +3,7 @@ package ingest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -24,7 +25,8 @@ type Source struct {
 	Size     int64
 	Position atomic.Int64
 
-	open func() (io.ReadCloser, error)
+	packedSize int64 // if it is in an archive
+	open       func() (io.ReadCloser, error)
 }
 
 // The first bytes of each binary format.
@@ -56,16 +58,20 @@ func (s *Source) records(yield func(*record) bool) error {
 		return readText(data, yield)
 	}
 
-	size := s.Size
+	size, limit := s.Size, unpackLimit(cmp.Or(s.packedSize, s.Size))
 	if !isFile { // Parquet is read from its end.
-		copied, err := spool(data)
+		copied, err := spool(io.LimitReader(data, limit+1))
 		if err != nil {
 			return err
 		}
 		defer copied.discard()
+		if copied.Size() > limit {
+			return fmt.Errorf("it unpacks to over the limit of %d bytes for a file of this size: unpack it first", limit)
+		}
 		direct, size = copied, copied.Size()
 	}
-	return readParquet(direct, size, func(share float64) { s.reach(int64(share * float64(s.Size))) }, yield)
+	progress := func(share float64) { s.reach(int64(share * float64(s.Size))) }
+	return readParquet(direct, size, limit, progress, yield)
 }
 
 func readText(data io.Reader, yield func(*record) bool) error {
@@ -98,11 +104,18 @@ func decompress(data *bufio.Reader) (io.ReadCloser, error) {
 		plain, err := gzip.NewReader(data)
 		return damageReader{plain}, damaged(err)
 	}
-	plain, err := zstd.NewReader(data, zstd.WithDecoderConcurrency(1))
+	plain, err := newZstdReader(data)
 	if err != nil {
 		return nil, err
 	}
 	return damageReader{plain.IOReadCloser()}, nil
+}
+
+// maxZstdWindow is the most memory that zstd's own command gives a file unasked.
+const maxZstdWindow = 128 << 20
+
+func newZstdReader(data io.Reader) (*zstd.Decoder, error) {
+	return zstd.NewReader(data, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 }
 
 // damageReader explains a decompressor's errors.
@@ -116,6 +129,9 @@ func (r damageReader) Read(p []byte) (int, error) {
 func damaged(err error) error {
 	if err == nil || err == io.EOF { //nolint:errorlint // Readers return it bare.
 		return err
+	}
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return fmt.Errorf("its zstd window is over the limit of %d bytes: unpack it first", maxZstdWindow)
 	}
 	return fmt.Errorf("the compressed file is cut off or damaged (%v): fetch it again", err) //nolint:errorlint // It must not pass for an EOF.
 }

@@ -21,6 +21,7 @@ func readXML(text io.Reader, yield func(*record) bool) error {
 	// open has a record for each open element. The name and text of one that
 	// closes become a field of its parent's.
 	open := make([]record, 1, MaxXMLDepth+1)
+	var held [MaxXMLDepth + 1]int // the bytes in the fields of each open element
 	var content []byte
 	var other record // the first element with fields that was not a record
 	found := false
@@ -39,7 +40,8 @@ func readXML(text io.Reader, yield func(*record) bool) error {
 			}
 			open, content = open[:len(open)+1], content[:0]
 			r := &open[len(open)-1]
-			*r = record{line: line, names: r.names[:0], cells: r.cells[:0]}
+			r.empty()
+			r.line, held[len(open)-1] = line, 0
 			for _, attribute := range token.Attr {
 				r.names, r.cells = append(r.names, attribute.Name.Local), append(r.cells, attribute.Value)
 			}
@@ -59,7 +61,12 @@ func readXML(text io.Reader, yield func(*record) bool) error {
 				other.names = slices.Clone(r.names)
 			}
 			parent := &open[len(open)-1]
-			parent.names, parent.cells = append(parent.names, token.Name.Local), append(parent.cells, string(content))
+			// An element that outgrows a record is one that holds records, and its own fields are of no use.
+			held[len(open)-1] += len(token.Name.Local) + len(content)
+			if held[len(open)-1] <= 2*MaxRowBytes {
+				parent.names = append(parent.names, token.Name.Local)
+				parent.cells = append(parent.cells, string(content))
+			}
 			content = content[:0]
 		}
 	}
