@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -138,6 +139,26 @@ func TestParquetPagesAreHeldToWhatTheyClaim(t *testing.T) {
 				assert.Less(t, spent, 64*mebibyte, codec)
 			}
 		}
+	}
+}
+
+func TestParquetValuesThatShareALongPrefixAreRefused(t *testing.T) {
+	type row struct {
+		Vendor string  `parquet:"vendor_id,optional,delta,zstd"`
+		Pickup string  `parquet:"pickup_datetime,delta"`
+		Fare   float64 `parquet:"fare_amount"`
+	}
+	for _, version := range []int{1, 2} {
+		write := func(vendor string) string {
+			var file bytes.Buffer
+			rides := append(slices.Repeat([]row{{vendor, aPickup, 5}}, 1000), row{Pickup: aPickup})
+			onePage := parquet.PageBufferSize(128 * mebibyte)
+			require.NoError(t, parquet.Write(&file, rides, onePage, parquet.DataPageVersion(version),
+				parquet.SkipPageBounds("vendor_id"), parquet.SkipPageStatistics("vendor_id")))
+			return file.String()
+		}
+		assert.Len(t, convert(t, write("CMT")).rides, 1001)
+		assert.ErrorContains(t, convert(t, write(strings.Repeat("x", 70_000))).err, "would unpack to over the limit")
 	}
 }
 

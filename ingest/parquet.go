@@ -83,9 +83,12 @@ func readParquet(
 // usedColumns returns the names of all of a file's columns, and readers of those that a ride has.
 func usedColumns(file *parquet.File) (names []string, columns []*parquetColumn, err error) {
 	elements := leaves(file)
+	var nullable []bool
 	for i, path := range file.Schema().Columns() {
 		name := elements[i].Name
-		if leaf, _ := file.Schema().Lookup(path...); leaf.MaxRepetitionLevel > 0 {
+		leaf, _ := file.Schema().Lookup(path...)
+		nullable = append(nullable, leaf.MaxDefinitionLevel > 0)
+		if leaf.MaxRepetitionLevel > 0 {
 			name += " list" // A list is no field of a ride, whatever it is called.
 		}
 		names = append(names, name)
@@ -96,7 +99,12 @@ func usedColumns(file *parquet.File) (names []string, columns []*parquetColumn, 
 	}
 	for i, used := range layout.columns {
 		if used != nil {
-			columns = append(columns, &parquetColumn{name: used.Name, index: i, format: formatOf(elements[i])})
+			columns = append(columns, &parquetColumn{
+				name:     used.Name,
+				index:    i,
+				nullable: nullable[i],
+				format:   formatOf(elements[i]),
+			})
 		}
 	}
 	return names, columns, nil

@@ -14,9 +14,10 @@ import (
 // parquetColumn reads the cells of one column. Its values point into the page that is open,
 // so a long value that many rows share is never copied for each of them.
 type parquetColumn struct {
-	name   string
-	index  int // among the file's leaves
-	format func(parquet.Value) string
+	name     string
+	index    int // among the file's leaves
+	nullable bool
+	format   func(parquet.Value) string
 
 	pages  parquet.Pages
 	page   parquet.Page

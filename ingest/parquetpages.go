@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
+	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 	"github.com/pierrec/lz4/v4"
@@ -41,7 +42,7 @@ func (c *pageChecker) close() {
 func (c *pageChecker) checkGroup(group *format.RowGroup, columns []*parquetColumn) error {
 	left := c.limit
 	for _, column := range columns {
-		needed, err := c.checkChunk(&group.Columns[column.index].MetaData, left)
+		needed, err := c.checkChunk(&group.Columns[column.index].MetaData, column.nullable, left)
 		if err != nil {
 			return fmt.Errorf("column %s: %w", column.name, err)
 		}
@@ -51,7 +52,7 @@ func (c *pageChecker) checkGroup(group *format.RowGroup, columns []*parquetColum
 }
 
 // checkChunk returns the memory that a chunk needs: that of its dictionary and its largest page.
-func (c *pageChecker) checkChunk(chunk *format.ColumnMetaData, left int64) (int64, error) {
+func (c *pageChecker) checkChunk(chunk *format.ColumnMetaData, nullable bool, left int64) (int64, error) {
 	start := chunk.DataPageOffset
 	if chunk.DictionaryPageOffset != 0 {
 		start = chunk.DictionaryPageOffset
@@ -67,65 +68,86 @@ func (c *pageChecker) checkChunk(chunk *format.ColumnMetaData, left int64) (int6
 		if err := headers.Decode(&header); err != nil {
 			return 0, err
 		}
-		if header.Type == format.DictionaryPage {
-			dictionary = max(dictionary, pageMemory(&header))
-		} else {
-			largest = max(largest, pageMemory(&header))
-		}
-		if dictionary+largest > left {
-			return 0, fmt.Errorf("its pages would unpack to over the limit of %d bytes for a file of this size; "+
-				"if the file is sound, write it again with smaller pages", c.limit)
-		}
-		if err := c.checkPage(pages, &header, chunk.Codec); err != nil {
+		needed, err := c.checkPage(pages, &header, chunk.Codec, nullable, left-dictionary)
+		if err != nil {
 			return 0, err
 		}
+		if header.Type == format.DictionaryPage {
+			dictionary += needed
+		} else {
+			largest = max(largest, needed)
+		}
 	}
 }
 
-// pageMemory returns about what a page takes once it is decoded. A few bytes can stand for many values.
-func pageMemory(header *format.PageHeader) int64 {
-	const valueBytes = 8
-	values := max(
-		header.DataPageHeader.V.NumValues,
-		header.DataPageHeaderV2.V.NumValues,
-		header.DictionaryPageHeader.V.NumValues,
-	)
-	return max(int64(header.UncompressedPageSize), valueBytes*int64(values))
-}
-
-// checkPage reads the page that follows a header, and fails if it holds more than the header says.
-func (c *pageChecker) checkPage(pages io.Reader, header *format.PageHeader, codec format.CompressionCodec) error {
-	stored, claimed := int64(header.CompressedPageSize), int64(header.UncompressedPageSize)
-	if stored < 0 || stored > c.size || claimed < 0 {
-		return errors.New("a page has an impossible size")
+// checkPage reads the page that follows a header, and returns about what it takes once it is decoded.
+func (c *pageChecker) checkPage(
+	pages io.Reader, header *format.PageHeader, codec format.CompressionCodec, nullable bool, left int64,
+) (int64, error) {
+	const valueBytes = 8 // A few stored bytes can stand for many values.
+	claimed := int64(header.UncompressedPageSize)
+	needed := max(claimed, valueBytes*valuesOf(header))
+	if needed > left {
+		return 0, c.overLimit()
 	}
-	c.packed = resized(c.packed, stored)
-	if _, err := io.ReadFull(pages, c.packed); err != nil {
-		return fmt.Errorf("a page is cut off: %w", err)
+	packed, err := c.readValues(pages, header)
+	if err != nil || len(packed) == 0 {
+		return needed, err
 	}
-	packed := c.packed
-	if header.Type == format.DataPageV2 { // Its levels come first, and are never compressed.
-		v2 := header.DataPageHeaderV2.V
-		levels := int64(v2.RepetitionLevelsByteLength) + int64(v2.DefinitionLevelsByteLength)
-		if levels < 0 || levels > stored {
-			return errors.New("a page has an impossible size")
-		}
-		if v2.IsCompressed.Valid && !v2.IsCompressed.V {
-			return nil
-		}
-		packed = packed[levels:]
-	}
-	if len(packed) == 0 {
-		return nil
+	if compressed := header.DataPageHeaderV2.V.IsCompressed; compressed.Valid && !compressed.V {
+		codec = format.Uncompressed
 	}
 	held, err := c.unpackedSize(codec, packed, claimed+1)
 	if err != nil {
-		return fmt.Errorf("a page cannot be unpacked: %w", err)
+		return 0, fmt.Errorf("a page cannot be unpacked: %w", err)
 	}
 	if held > claimed {
-		return fmt.Errorf("a page holds more than the %d bytes that it claims", claimed)
+		return 0, fmt.Errorf("a page holds more than the %d bytes that it claims", claimed)
 	}
-	return nil
+	if !sharesPrefixes(header) {
+		return needed, nil
+	}
+
+	values, err := parquet.LookupCompressionCodec(codec).Decode(make([]byte, 0, claimed), packed)
+	if err != nil {
+		return 0, err
+	}
+	if nullable && header.Type == format.DataPage {
+		values = withoutLevels(values)
+	}
+	shared, err := prefixBytes(values, header)
+	if needed+shared > left {
+		return 0, c.overLimit()
+	}
+	return needed + shared, err
+}
+
+func (c *pageChecker) overLimit() error {
+	return fmt.Errorf("its pages would unpack to over the limit of %d bytes for a file of this size; "+
+		"if the file is sound, write it again with smaller pages", c.limit)
+}
+
+func valuesOf(header *format.PageHeader) int64 {
+	return int64(max(
+		header.DataPageHeader.V.NumValues,
+		header.DataPageHeaderV2.V.NumValues,
+		header.DictionaryPageHeader.V.NumValues,
+	))
+}
+
+// readValues reads a page, and returns the part of it that may be compressed.
+func (c *pageChecker) readValues(pages io.Reader, header *format.PageHeader) ([]byte, error) {
+	stored := int64(header.CompressedPageSize)
+	v2 := header.DataPageHeaderV2.V // Its levels come first, and are never compressed.
+	levels := int64(v2.RepetitionLevelsByteLength) + int64(v2.DefinitionLevelsByteLength)
+	if levels < 0 || levels > stored || stored > c.size || header.UncompressedPageSize < 0 {
+		return nil, errImpossibleSize
+	}
+	c.packed = resized(c.packed, stored)
+	if _, err := io.ReadFull(pages, c.packed); err != nil {
+		return nil, fmt.Errorf("a page is cut off: %w", err)
+	}
+	return c.packed[levels:], nil
 }
 
 // unpackedSize measures a compressed page. It unpacks no more than most bytes.
