@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest/synthetic"
 	"github.com/tipstream/tipstream/operators"
@@ -98,7 +96,7 @@ func (t *trial) check(ctx context.Context, c contender, rides *backlog) error {
 		if err != nil {
 			return err
 		}
-		if id := message.Header.Get(jetstream.MsgIDHeader); id != "" {
+		if id := message.ID(); id != "" {
 			digest += maphash.String(digestSeed, id)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 // contender is a program that turns rides into messages.
@@ -111,7 +112,8 @@ func (b *bench) begin(ctx context.Context, c contender, topics broker.Config) (t
 	if t.output, err = broker.DialNATS(ctx, topics); err != nil {
 		return nil, err
 	}
-	if err = cmp.Or(t.output.EnsureStream(ctx), os.Mkdir(t.dir, 0o700)); err == nil {
+	_, err = outlog.Log{NATS: t.output}.Ensure(ctx)
+	if err = cmp.Or(err, os.Mkdir(t.dir, 0o700)); err == nil {
 		words := c.command(flags(topics), t.dir)
 		t.process, err = start(command(ctx, words[0], words[1:]...))
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 // warmUp is the share of a backlog that is not timed, so that the JVMs have compiled their code.
@@ -110,17 +111,33 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 		done.at = time.Now() // The lake has only now had its last commit.
 	}
 	run.ridesASecond, run.ridesACPUSecond = timed/done.at.Sub(warm.at).Seconds(), timed/cpu.Seconds()
-	run.secondsToFirst = done.first.Sub(t.started).Seconds()
+	first, err := t.firstPrediction(ctx)
+	if err != nil {
+		return run, err
+	}
+	run.secondsToFirst = first.Sub(t.started).Seconds()
 	return run, t.check(ctx, c, rides)
 }
 
 // milestone is how far an output has got, by the stream's own clock.
 type milestone struct {
-	rides     int
-	first, at time.Time
+	rides int
+	at    time.Time
 }
 
-// progress counts the stream's messages, but for hourly rows.
+func (t *trial) firstPrediction(ctx context.Context) (time.Time, error) {
+	stream, err := t.output.JetStream.Stream(ctx, t.output.Stream())
+	if err != nil {
+		return time.Time{}, err
+	}
+	first, err := stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(t.output.Subject(broker.Predictions)))
+	if err != nil {
+		return time.Time{}, err
+	}
+	return first.Time, nil
+}
+
+// progress counts the stream's messages, but for hourly rows and markers.
 func (t *trial) progress(ctx context.Context) (milestone, error) {
 	stream, err := t.output.JetStream.Stream(ctx, t.output.Stream())
 	if err != nil {
@@ -131,7 +148,14 @@ func (t *trial) progress(ctx context.Context) (milestone, error) {
 	if err != nil {
 		return milestone{}, err
 	}
-	return milestone{int(info.State.Msgs - info.State.Subjects[hourly]), info.State.FirstTime, info.State.LastTime}, nil
+	reached := milestone{int(info.State.Msgs - info.State.Subjects[hourly]), info.State.LastTime}
+	if info, err = stream.Info(ctx, jetstream.WithSubjectFilter(outlog.Log{NATS: t.output}.Fences())); err != nil {
+		return milestone{}, err
+	}
+	for _, markers := range info.State.Subjects {
+		reached.rides -= int(markers)
+	}
+	return reached, nil
 }
 
 // await returns when the stream has a message for so many rides.

@@ -45,6 +45,19 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations: { summary: "Over 5% of the {{ $labels.topic }} of {{ $labels.pipeline }} are {{ $labels.outcome }}." }
+      - alert: TipstreamRecentRecordsAreRejected
+        expr: max by (pipeline, cause) (tipstream_many_rejects) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.pipeline }} rejects many records, mostly as {{ $labels.cause }}." }
+      - alert: TipstreamHadAnIncident
+        expr: max by (pipeline) (increase(tipstream_incidents_total[1h])) > 0
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.pipeline }} has skipped data or made it again. tipstream status says what." }
+      - alert: TipstreamLakeHasSetMessagesAside
+        expr: max by (pipeline) (tipstream_lake_set_aside) > 0
+        labels: { severity: warning }
+        annotations: { summary: "The lake of {{ $labels.pipeline }} has messages in its folder _set_aside." }
       - alert: TipstreamLakeIsPaused
         expr: max by (pipeline) (tipstream_lake_paused) == 1
         for: 5m

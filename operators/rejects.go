@@ -2,6 +2,7 @@ package operators
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -33,6 +34,15 @@ func (r *RecentRejects) Add(other RecentRejects) {
 func (r *RecentRejects) Many() bool {
 	const fewest = 20
 	return r.Rejected >= fewest && 5*r.Rejected >= r.Read
+}
+
+// MarshalJSON adds whether they are many.
+func (r RecentRejects) MarshalJSON() ([]byte, error) {
+	type fields RecentRejects
+	return json.Marshal(struct {
+		fields
+		Many bool `json:"many"`
+	}{fields(r), r.Many()})
 }
 
 // cause is why a record was rejected, with nothing that is particular to the record.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -200,7 +201,10 @@ func TestACheckpointOfANewerReleaseIsLeftAlone(t *testing.T) {
 	claim, err := store.Claim(t.Context(), 0, "newer")
 	require.NoError(t, err)
 	newer := binary.LittleEndian.AppendUint32([]byte{200}, crc32.Checksum([]byte{200}, crc32.MakeTable(crc32.Castagnoli)))
-	require.NoError(t, errors.Join(claim.Save(t.Context(), state.Checkpoint{}, operators.Snapshot{operators.JoinPart: newer, operators.ReportsPart: newer}), claim.Release(t.Context(), nil)))
+	checkpoint := claim.Record().Checkpoints[0]
+	parts := operators.Snapshot{operators.JoinPart: newer, operators.ReportsPart: newer}
+	require.NoError(t, claim.Save(t.Context(), checkpoint, parts, math.MaxUint64))
+	require.NoError(t, claim.Release(t.Context(), nil))
 	before, err := store.Shard(t.Context(), 0)
 	require.NoError(t, err)
 
@@ -224,6 +228,7 @@ func TestLakeHasEachRideOnceHoweverItComes(t *testing.T) {
 	require.NoError(t, first.stop())
 
 	r.config.Lake, r.config.LakeEvery = t.TempDir(), 300*time.Millisecond
+	r.config.Accept = []stream.Change{stream.ChangedLake}
 	second := r.start()
 	for from := 300; from < 3000; from += 300 {
 		r.rides(from, from+300)

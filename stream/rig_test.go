@@ -151,3 +151,62 @@ func (r *rig) requireOnce(n int) {
 	}
 	require.Equal(r.t, [2]int{n, n}, [2]int{len(predictions), len(ids)}, "predictions and ids")
 }
+
+// refused returns why a worker does not start, or stops by itself.
+func (r *rig) refused(change stream.Change) *stream.MismatchError {
+	r.t.Helper()
+	w, err := stream.NewWorker(r.t.Context(), r.config)
+	if err == nil {
+		defer w.Close()
+		ctx, cancel := context.WithTimeout(r.t.Context(), 2*time.Minute)
+		defer cancel()
+		err = w.Run(ctx)
+	}
+	return r.requireMismatch(err, change)
+}
+
+// stopped waits for a worker to stop by itself, and returns why.
+func (r *rig) stopped(w *worker, change stream.Change) *stream.MismatchError {
+	r.t.Helper()
+	select {
+	case <-w.done:
+	case <-time.After(2 * time.Minute):
+	}
+	return r.requireMismatch(w.stop(), change)
+}
+
+func (r *rig) requireMismatch(err error, change stream.Change) (mismatch *stream.MismatchError) {
+	r.t.Helper()
+	require.ErrorAs(r.t, err, &mismatch)
+	require.Equal(r.t, change, mismatch.Change, err)
+	require.ErrorContains(r.t, err, "--accept "+string(change))
+	return mismatch
+}
+
+// accepting starts one worker with --accept.
+func (r *rig) accepting(changes ...stream.Change) *worker {
+	r.t.Helper()
+	r.config.Accept = changes
+	defer func() { r.config.Accept = nil }()
+	return r.start()
+}
+
+// work sends some rides to a worker, and stops it once it has predicted up to them.
+func (r *rig) work(w *worker, from, to int) *stream.Status {
+	r.t.Helper()
+	r.rides(from, to)
+	status := r.await(w, func(s *stream.Status) bool { return s.Predictions >= int64(to) && s.Lag == 0 })
+	require.NoError(r.t, w.stop())
+	require.EqualValues(r.t, to, status.Predictions)
+	return status
+}
+
+// requireLake checks that the lake holds n rides with n ids.
+func (r *rig) requireLake(n int) {
+	r.t.Helper()
+	rides, ids := r.lakeRides(), map[event.ID]bool{}
+	for _, ride := range rides {
+		ids[ride.ID] = true
+	}
+	require.Equal(r.t, [2]int{n, n}, [2]int{len(rides), len(ids)}, "rides and ids in the lake")
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/state/registry"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/retention"

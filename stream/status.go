@@ -86,13 +86,13 @@ type Status struct {
 	Model    string               `json:"model"`
 	Accuracy operators.Accuracies `json:"accuracy"`
 	// Recent is the accuracy on the last card rides, whichever models scored them.
-	Recent    operators.Accuracy      `json:"recent_accuracy"`
-	Rejects   operators.RecentRejects `json:"recent_rejects"`
-	Incidents state.Incidents         `json:"incidents"`
-	Learner   *state.Learner          `json:"learner"`
-	Shards    []Shard                 `json:"shards"`
-	Replays   []broker.Replay         `json:"replays"`
-	Lake      *state.Lake             `json:"lake"`
+	Recent        operators.Accuracy      `json:"recent_accuracy"`
+	RecentRejects operators.RecentRejects `json:"recent_rejects"`
+	Incidents     state.Incidents         `json:"incidents"`
+	Learner       *state.Learner          `json:"learner"`
+	Shards        []Shard                 `json:"shards"`
+	Replays       []broker.Replay         `json:"replays"`
+	Lake          *state.Lake             `json:"lake"`
 }
 
 // Shard says who runs a shard.
@@ -177,7 +177,7 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 		}
 		status.Add(stored.Ledger)
 		status.Recent.Add(stored.Recent)
-		status.Rejects.Add(stored.Rejects)
+		status.RecentRejects.Add(stored.Rejects)
 		for _, accuracy := range stored.Accuracy {
 			status.Accuracy.Add(accuracy)
 		}

@@ -240,7 +240,7 @@ func (a *rejectAlarm) check(recent operators.RecentRejects) {
 	a.failure.Logger = a.log
 	if recent.Many() {
 		a.failure.Report(fmt.Sprintf("%d of the last %d records were rejected", recent.Rejected, recent.Read),
-			errors.New(recent.Cause))
+			errors.New(recent.CommonestCause))
 	} else {
 		a.failure.Clear("few records are being rejected now")
 	}

@@ -127,7 +127,6 @@ func TestAllTripsThenAllFaresWithinASmallBudget(t *testing.T) {
 func TestShardsMoveBetweenWorkers(t *testing.T) {
 	r := newRig(t)
 	r.config.Shards = 4
-	testbed.ForgetIDs(t, r.output)
 	first := r.start()
 	r.rides(0, 2000)
 	r.config.Shards = 0
@@ -195,7 +194,6 @@ func TestDeletedOffsetsStopTheWorkerUntilAccepted(t *testing.T) {
 
 func TestALostCheckpointFallsBackToTheOneBefore(t *testing.T) {
 	r := newRig(t)
-	testbed.ForgetIDs(t, r.output)
 	for round := range 3 {
 		w := r.start()
 		r.rides(round*500, round*500+500)
@@ -220,7 +218,6 @@ func TestALostCheckpointFallsBackToTheOneBefore(t *testing.T) {
 
 func TestOutputThatIsRefusedIsPublishedLater(t *testing.T) {
 	r := newRig(t)
-	testbed.ForgetIDs(t, r.output)
 	limit := func(messages int64) {
 		out, err := r.output.JetStream.Stream(t.Context(), r.output.Stream())
 		require.NoError(t, err)
@@ -229,15 +226,14 @@ func TestOutputThatIsRefusedIsPublishedLater(t *testing.T) {
 		_, err = r.output.JetStream.UpdateStream(t.Context(), config)
 		require.NoError(t, err)
 	}
-	limit(700)
 	r.config.CheckpointEvery = 5 * time.Millisecond
 	w := r.start()
+	limit(700)
 	r.rides(0, 3000)
 	testbed.Eventually(t, "the stream to fill", func() bool {
 		last, err := r.output.LastSequence(t.Context())
 		return err == nil && last == 700
 	})
-	time.Sleep(300 * time.Millisecond) // past the duplicate window
 	limit(-1)
 	assert.EqualValues(t, 3000, r.drained(w, 6000).Predictions)
 	r.requireOnce(3000)

@@ -103,6 +103,11 @@ func (m meter) ledger(status *stream.Status) {
 	}
 	m.counter("predictions", "Rides predicted.", float64(status.Predictions))
 	m.counter("settled", "Rides whose tip is known, or no longer awaited.", float64(status.Settled))
+	if recent := status.RecentRejects; recent.Rejected > 0 {
+		cause := m.with("cause", recent.CommonestCause)
+		cause.gauge("many_rejects", "Whether a fifth or more of recent records were rejected.", oneIf(recent.Many()))
+	}
+	m.counter("incidents", "Times that data was skipped or made again, or a change accepted.", float64(status.Incidents.Count))
 	m.gauge("lag_records", "Offsets in Kafka that have yet to be read.", float64(status.Lag))
 }
 
@@ -119,6 +124,7 @@ func (m meter) state(status *stream.Status) {
 	}
 	if lake := status.Lake; lake != nil {
 		m.gauge("lake_rides", "Rides in the lake.", float64(lake.Rides))
+		m.gauge("lake_set_aside", "Messages that the lake could not read.", float64(lake.SetAside))
 		m.gauge("lake_paused", "Whether the lake cannot be written.", oneIf(lake.Paused != ""))
 	}
 }

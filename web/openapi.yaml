@@ -305,7 +305,9 @@ components:
               effect: { type: number, description: The dollars by which it raised the tip }
     Status:
       <<: *closed
-      required: [trips, fares, predictions, settled, lag, model, accuracy, recent_accuracy, learner, shards, replays, lake]
+      required:
+        [trips, fares, predictions, settled, lag, recent_rejects, incidents, model, accuracy, recent_accuracy, learner,
+         shards, replays, lake]
       properties:
         trips: &account
           <<: *closed
@@ -314,6 +316,17 @@ components:
         predictions: *count
         settled: *count
         lag: *count
+        recent_rejects:
+          <<: *closed
+          description: Of each shard's last 1,000 to 2,000 records. They are many if they are a fifth, and 20 or more.
+          properties: { read: *count, rejected: *count, commonest_cause: *string, many: { type: boolean } }
+        incidents:
+          <<: *closed
+          description: The times that data was skipped or made again, or a change was accepted.
+          properties:
+            format: *count
+            count: *count
+            latest: { type: array, items: { <<: *closed, properties: { time: *instant, what: *string } } }
         model: *string
         accuracy:
           type: array
@@ -355,4 +368,13 @@ components:
         lake:
           <<: *closed
           nullable: true
-          properties: { format: *count, path: *string, version: *count, rides: *count, sequence: *count, paused: *string }
+          properties:
+            format: *count
+            path: *string
+            version: { type: integer }
+            rides: *count
+            stream: *string
+            sequence: *count
+            set_aside: *count
+            gap: { type: boolean }
+            paused: *string

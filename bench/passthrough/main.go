@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 func main() {
@@ -41,7 +41,8 @@ func run(ctx context.Context, config broker.Config, size int) error {
 	if err != nil {
 		return err
 	}
-	if err := output.EnsureStream(ctx); err != nil {
+	stream := outlog.Log{NATS: output}
+	if _, err := stream.Ensure(ctx); err != nil {
 		return err
 	}
 	starts, err := kafka.Starts(ctx)
@@ -50,20 +51,21 @@ func run(ctx context.Context, config broker.Config, size int) error {
 	}
 	lanes, ctx := errgroup.WithContext(ctx)
 	for _, start := range starts {
-		lanes.Go(func() error { return pass(ctx, kafka, output, start, size) })
+		lanes.Go(func() error { return pass(ctx, kafka, stream, start, size) })
 	}
 	return lanes.Wait()
 }
 
 // pass publishes as tipstream does, with two fetches of each lane unacknowledged.
-func pass(ctx context.Context, kafka *broker.Kafka, output *broker.NATS, at event.Position, size int) error {
-	sender, err := output.NewSender()
+func pass(ctx context.Context, kafka *broker.Kafka, stream outlog.Log, at event.Position, size int) error {
+	writer, err := stream.Fence(ctx, 2*int(at.Partition)+int(at.Side), 0, "passthrough")
 	if err != nil {
 		return err
 	}
 	padding := bytes.Repeat([]byte(" "), size)
-	message := &nats.Msg{Header: nats.Header{jetstream.MsgIDHeader: {""}}}
-	for earlier := sender.Begin(0); ; {
+	message := &nats.Msg{Header: nats.Header{broker.IDHeader: {""}}}
+	var earlier *outlog.Batch
+	for {
 		found, err := kafka.Fetch(ctx, at, 256<<10, 500*time.Millisecond)
 		if err != nil {
 			return err
@@ -71,16 +73,17 @@ func pass(ctx context.Context, kafka *broker.Kafka, output *broker.NATS, at even
 		if at.Offset = found.Next; at.Side == event.Trips {
 			continue
 		}
-		batch := sender.Begin(len(found.Records))
-		for _, record := range found.Records {
+		batch, err := writer.Write(ctx, len(found.Records), func(i int) *nats.Msg {
+			record := found.Records[i]
 			message.Subject = kafka.RideSubject(broker.Predictions, string(record.Key))
-			message.Header[jetstream.MsgIDHeader][0] = fmt.Sprintf("p:%08x%024x", at.Partition, record.Offset)
+			message.Header[broker.IDHeader][0] = fmt.Sprintf("p:%08x%024x", at.Partition, record.Offset)
 			message.Data = append(append(message.Data[:0], record.Value...), padding[min(size, len(record.Value)):]...)
-			if err := batch.Send(message); err != nil {
-				return err
-			}
+			return message
+		})
+		if err == nil && earlier != nil {
+			_, err = earlier.Wait(ctx)
 		}
-		if _, err := earlier.Wait(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 		earlier = batch

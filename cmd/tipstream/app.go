@@ -45,6 +45,7 @@ func (a *app) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.brokers.FaresTopic, "fares-topic", "", "the `TOPIC` of fares (default: NAME.fares)")
 	flags.IntVar(&a.brokers.Partitions, "partitions", 0, "make topics with `N` partitions (default: 4, or enough for the shards)")
 	flags.IntVar(&a.brokers.KafkaReplicas, "kafka-replicas", 0, "make topics with `N` replicas (default: the broker's)")
+	flags.StringVar(&a.brokers.NATSDomain, "nats-domain", "", "use the JetStream of `DOMAIN`, as through a leaf node")
 	flags.IntVar(&a.brokers.NATSReplicas, "nats-replicas", 0, "make streams with `N` replicas (default: 3 in a cluster, or else 1)")
 	flags.BoolVar(&a.brokers.ExistingTopics, "existing-topics", false, "never make topics; a worker waits for them")
 	a.addSecurityFlags(flags)

@@ -50,6 +50,8 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	}
 	flags.Var(byteSize{&f.worker.MaxStreamBytes}, "max-stream-size", "the cap on the output stream, or 0")
 	flags.Var(byteSize{&f.maxKafka}, "max-kafka-size", "the cap on the embedded Kafka's log, or 0")
+	flags.Var(acceptedChanges{&f.worker.Accept}, "accept",
+		"go on although these have changed: topics, compaction, group, lake or settings")
 	flags.BoolVar(&f.worker.SkipDeleted, "skip-deleted", false, "go on past records that Kafka's retention deleted unread")
 }
 

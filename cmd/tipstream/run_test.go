@@ -126,7 +126,6 @@ func TestKillAndRestart(t *testing.T) {
 	s.ok("generate", fmt.Sprint("--rides=", rides), "--out=.")
 	server := s.serve("run", "--checkpoint-every=500ms")
 	nats := connect()
-	testbed.ForgetIDs(t, nats)
 	replay := s.start("replay", "trip_data.csv", "trip_fare.csv")
 	var published uint64
 	testbed.Eventually(t, "a third of the rides", func() bool {

@@ -48,17 +48,17 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 	if misplaced := status.Trips.Misplaced + status.Fares.Misplaced; misplaced > 0 {
 		fmt.Fprintf(a.stdout, "%s records were misplaced, in another shard than murmur2 gives their medallion: they join only if their partners were too.\n", humanize.Comma(misplaced))
 	}
+	if recent := status.RecentRejects; recent.Many() {
+		fmt.Fprintf(a.stdout, "%s of the last %s records were rejected. The commonest cause is %s.\n",
+			humanize.Comma(recent.Rejected), humanize.Comma(recent.Read), printable(recent.CommonestCause))
+	}
 	printAccuracy(a.stdout, status.Accuracy)
 	if status.Recent.Rides > 0 {
 		fmt.Fprintf(a.stdout, "On the last %s, the prediction is %s.\n", cardRides(status.Recent), errorsOf(status.Recent))
 	}
 	a.printLearner(status.Learner)
-	if lake := status.Lake; lake != nil {
-		fmt.Fprintf(a.stdout, "The lake %s has %s rides, at version %d.\n", printable(lake.Path), humanize.Comma(lake.Rides), lake.Version)
-		if lake.Paused != "" {
-			fmt.Fprintf(a.stdout, "It is paused: %s\n", printable(lake.Paused))
-		}
-	}
+	a.printLake(status.Lake)
+	a.printIncidents(status.Incidents)
 
 	rows := [][]any{{}, {"shard", "worker", "checkpoint", "paused"}}
 	for _, shard := range status.Shards {
@@ -69,6 +69,29 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 	}
 	fmt.Fprintln(a.stdout)
 	return a.printReplays(status.Replays)
+}
+
+func (a *app) printLake(lake *state.Lake) {
+	if lake == nil {
+		return
+	}
+	fmt.Fprintf(a.stdout, "The lake %s has %s rides, at version %d.\n",
+		printable(lake.Path), humanize.Comma(lake.Rides), lake.Version)
+	if lake.Paused != "" {
+		fmt.Fprintf(a.stdout, "It is paused: %s\n", printable(lake.Paused))
+	}
+	if lake.SetAside > 0 {
+		fmt.Fprintf(a.stdout, "Messages that it could not read, in its folder _set_aside: %d.\n", lake.SetAside)
+	}
+}
+
+func (a *app) printIncidents(incidents state.Incidents) {
+	if incidents.Count > 0 {
+		fmt.Fprintf(a.stdout, "Incidents: %d, most lately:\n", incidents.Count)
+	}
+	for _, incident := range incidents.Latest {
+		fmt.Fprintf(a.stdout, "  %s  %s\n", clock(incident.Time), printable(incident.What))
+	}
 }
 
 func (a *app) printLearner(learner *state.Learner) {

@@ -84,7 +84,7 @@ var idColumn = event.Columns[event.ID]{event.NewColumn("id", func(id *event.ID) 
 func (k *keptRides) overlappingFiles() (overlapping []string, err error) {
 	for _, file := range k.files {
 		overlaps := false
-		err := table.ReadParquetColumns(file, idColumn, func(id *event.ID) error {
+		err := table.ReadParquet(file, idColumn, func(id *event.ID) error {
 			overlaps = overlaps || k.has(*id)
 			return nil
 		})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/embedded"
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 // Brokers returns the configuration of a pipeline that no other test uses.
@@ -59,15 +60,13 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-// ForgetIDs makes a pipeline's stream with almost no duplicate window, so that
-// only recovery stands between a restart and a repeat.
-func ForgetIDs(t testing.TB, nats *broker.NATS) {
+// Output returns a connection to the NATS of a pipeline that has an output stream and nothing else.
+func Output(t testing.TB) *broker.NATS {
 	t.Helper()
-	require.NoError(t, nats.EnsureStream(t.Context()))
-	stream, err := nats.JetStream.Stream(t.Context(), nats.Stream())
+	nats, err := broker.DialNATS(t.Context(), Brokers(t))
 	require.NoError(t, err)
-	config := stream.CachedInfo().Config
-	config.Duplicates = 100 * time.Millisecond
-	_, err = nats.JetStream.UpdateStream(t.Context(), config)
+	t.Cleanup(nats.Close)
+	_, err = outlog.Log{NATS: nats}.Ensure(t.Context())
 	require.NoError(t, err)
+	return nats
 }

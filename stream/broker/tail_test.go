@@ -10,10 +10,7 @@ import (
 )
 
 func TestTailFindsTheLastMessagesHoweverFarApart(t *testing.T) {
-	output, err := broker.DialNATS(t.Context(), testbed.Brokers(t))
-	require.NoError(t, err)
-	defer output.Close()
-	require.NoError(t, output.EnsureStream(t.Context()))
+	output := testbed.Output(t)
 	for sequence := 1; sequence <= 500; sequence++ {
 		subject := output.RideSubject(broker.Predictions, "cab")
 		if sequence%200 == 1 {

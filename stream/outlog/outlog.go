@@ -46,6 +46,9 @@ func (l Log) CheckServer(ctx context.Context) error {
 	return nil
 }
 
+// Fences returns the subject that matches every shard's markers.
+func (l Log) Fences() string { return l.fence("*") }
+
 func (l Log) fence(shard string) string { return "_tipstream." + l.NATS.Name + ".fence." + shard }
 
 // Ensure makes the stream if it does not exist, gives it any subjects that it lacks, and describes it.
@@ -54,7 +57,7 @@ func (l Log) Ensure(ctx context.Context) (broker.Extent, error) {
 	for _, feed := range broker.Feeds {
 		subjects = append(subjects, l.NATS.Subject(feed))
 	}
-	subjects = append(subjects, l.fence("*"))
+	subjects = append(subjects, l.Fences())
 
 	js, name := l.NATS.JetStream, l.NATS.Stream()
 	stream, err := js.Stream(ctx, name)

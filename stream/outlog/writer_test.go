@@ -1,6 +1,8 @@
 package outlog_test
 
 import (
+	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -9,71 +11,177 @@ import (
 
 	"github.com/tipstream/tipstream/internal/testbed"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
-func TestSenderSaysWhereABatchIsStored(t *testing.T) {
-	output, err := broker.DialNATS(t.Context(), testbed.Brokers(t))
-	require.NoError(t, err)
-	defer output.Close()
-	sender, err := output.NewSender()
-	require.NoError(t, err)
-	defer sender.Close()
-	subject := output.Subject(broker.Rejects)
-	// The id "foreign" stands for another publisher's message.
-	send := func(size int, ids ...string) (broker.Stored, error) {
-		batch := sender.Begin(size)
-		for _, id := range ids {
-			if id == "foreign" {
-				require.NoError(t, output.JetStream.Conn().Publish(subject, nil))
-			} else {
-				require.NoError(t, batch.Send(&nats.Msg{Subject: subject, Header: nats.Header{jetstream.MsgIDHeader: {id}}}))
-			}
-		}
-		return batch.Wait(t.Context())
+// onEachStream runs a test on a stream of one replica, and on one of three.
+func onEachStream(t *testing.T, test func(*testing.T, outlog.Log)) {
+	for _, replicas := range []int{1, 3} {
+		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
+			t.Parallel()
+			config := broker.Config{NATS: testbed.NATSCluster(t, replicas)}
+			var log outlog.Log
+			testbed.Eventually(t, "the stream", func() bool {
+				var err error
+				if log.NATS == nil {
+					if log.NATS, err = broker.DialNATS(t.Context(), config); err != nil {
+						return false
+					}
+					t.Cleanup(log.NATS.Close)
+				}
+				extent, err := log.Ensure(t.Context())
+				return err == nil && extent.Replicas == replicas
+			})
+			require.NoError(t, log.CheckServer(t.Context()))
+			test(t, log)
+		})
 	}
-	_, err = send(1, "a")
-	require.ErrorIs(t, err, jetstream.ErrNoStreamResponse)
-
-	require.NoError(t, output.EnsureStream(t.Context()))
-	for _, c := range []struct {
-		size int
-		ids  []string
-		want broker.Stored
-	}{
-		{0, nil, broker.Stored{}},
-		{2, []string{"a", "b"}, broker.Stored{Last: 2, Unbroken: true}},
-		{2, []string{"b", "c"}, broker.Stored{Last: 3}},
-		{2, []string{"d", "foreign", "e"}, broker.Stored{Last: 6}},
-	} {
-		stored, err := send(c.size, c.ids...)
-		require.NoError(t, err)
-		require.Equal(t, c.want, stored, c.ids)
-	}
-
-	batch := sender.Begin(1)
-	require.NoError(t, batch.Send(&nats.Msg{Subject: subject, Header: nats.Header{jetstream.ExpectedLastSeqHeader: {"1"}}}))
-	_, err = batch.Wait(t.Context())
-	require.ErrorContains(t, err, "wrong last sequence")
 }
 
-func TestSenderCountsEachMessageOnce(t *testing.T) {
-	output, err := broker.DialNATS(t.Context(), testbed.Brokers(t))
+func takeOver(t *testing.T, log outlog.Log, shard int) *outlog.Writer {
+	t.Helper()
+	marker, err := log.Marker(t.Context(), shard)
 	require.NoError(t, err)
-	defer output.Close()
+	writer, err := log.Fence(t.Context(), shard, marker, "worker")
+	require.NoError(t, err)
+	t.Cleanup(writer.Close)
+	return writer
+}
+
+// write sends messages whose bodies are a name and a number, and waits for them.
+func write(t *testing.T, log outlog.Log, writer *outlog.Writer, name string, size int) (outlog.Stored, error) {
+	message := &nats.Msg{Subject: log.NATS.Subject(broker.Rejects)}
+	batch, err := writer.Write(t.Context(), size, func(i int) *nats.Msg {
+		message.Data = []byte(name + strconv.Itoa(i))
+		return message
+	})
+	if err != nil {
+		return outlog.Stored{}, err
+	}
+	return batch.Wait(t.Context())
+}
+
+func bodies(t *testing.T, log outlog.Log, after uint64) (all []string) {
+	span := broker.Span{Subject: log.NATS.Subject(broker.Rejects), After: after}
+	for message, err := range log.NATS.Read(t.Context(), span) {
+		require.NoError(t, err)
+		all = append(all, string(message.Data))
+	}
+	return all
+}
+
+func TestOnlyTheLastOwnerOfAShardCanWrite(t *testing.T) {
+	onEachStream(t, func(t *testing.T, log outlog.Log) {
+		old, neighbour := takeOver(t, log, 0), takeOver(t, log, 1)
+		stored, err := write(t, log, old, "old", 2)
+		require.NoError(t, err)
+		require.EqualValues(t, 4, stored.Last)
+
+		staleMarker := old.Marker()
+		owner := takeOver(t, log, 0)
+		_, err = write(t, log, old, "late", 3)
+		require.ErrorIs(t, err, outlog.ErrFenced)
+		_, err = log.Fence(t.Context(), 0, staleMarker, "slow")
+		require.ErrorIs(t, err, outlog.ErrFenced, "of two that take over at once, one wins")
+
+		_, err = write(t, log, owner, "new", 1)
+		require.NoError(t, err)
+		require.NoError(t, owner.RenewMarker(t.Context()))
+		_, err = write(t, log, neighbour, "other", 1)
+		require.NoError(t, err)
+		require.Equal(t, []string{"old0", "old1", "new0", "other0"}, bodies(t, log, 0))
+	})
+}
+
+func TestNothingOfAnOwnerInMidFlowFollowsTheNextMarker(t *testing.T) {
+	onEachStream(t, func(t *testing.T, log outlog.Log) {
+		for range 5 {
+			old := takeOver(t, log, 0)
+			flowing, refused := make(chan struct{}), make(chan error)
+			go func() {
+				_, err := write(t, log, old, "old", 1200)
+				for close(flowing); err == nil; {
+					_, err = write(t, log, old, "old", 50)
+				}
+				refused <- err
+			}()
+			<-flowing
+			var owner *outlog.Writer
+			testbed.Eventually(t, "a moment between two batches", func() bool {
+				var err error
+				owner, err = log.Fence(t.Context(), 0, old.Marker(), "new")
+				return err == nil
+			})
+			require.ErrorIs(t, <-refused, outlog.ErrFenced)
+			require.Empty(t, bodies(t, log, owner.Marker()))
+			owner.Close()
+		}
+	})
+}
+
+func TestAPurgeStopsTheWriter(t *testing.T) {
+	onEachStream(t, func(t *testing.T, log outlog.Log) {
+		writer := takeOver(t, log, 0)
+		require.NoError(t, log.Drop(t.Context(), writer.Marker()))
+		_, err := write(t, log, writer, "lost", 2)
+		require.ErrorIs(t, err, outlog.ErrFenced)
+		require.Empty(t, bodies(t, log, 0))
+	})
+}
+
+func TestABatchSaysWhetherOthersCameBetween(t *testing.T) {
+	log := outlog.Log{NATS: testbed.Output(t)}
+	writer, subject := takeOver(t, log, 0), log.NATS.Subject(broker.Rejects)
+	stored, err := write(t, log, writer, "a", 2)
+	require.NoError(t, err)
+	require.Equal(t, outlog.Stored{Last: 3, Contiguous: true}, stored)
+
+	batch, err := writer.Write(t.Context(), 2, func(i int) *nats.Msg {
+		if i == 1 {
+			require.NoError(t, log.NATS.JetStream.Conn().Publish(subject, []byte("of another publisher")))
+		}
+		return &nats.Msg{Subject: subject}
+	})
+	require.NoError(t, err)
+	stored, err = batch.Wait(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, outlog.Stored{Last: 6}, stored)
+}
+
+func TestAnAnswerThatComesTwiceCountsOnce(t *testing.T) {
+	log := outlog.Log{NATS: testbed.Output(t)}
 	// This stands for a cluster that stores the first message, changes its leader, and loses the second.
 	answers := []string{`{"seq":7}`, `{"seq":7}`, `{"error":{"description":"lost"}}`}
-	conn := output.JetStream.Conn()
-	_, err = conn.Subscribe(output.Name+".mock", func(m *nats.Msg) {
+	subject := log.NATS.Name + ".mock"
+	_, err := log.NATS.JetStream.Conn().Subscribe(subject, func(m *nats.Msg) {
 		for _, answer := range answers {
 			_ = m.Respond([]byte(answer))
 		}
 	})
 	require.NoError(t, err)
-	sender, err := output.NewSender()
+	batch, err := takeOver(t, log, 0).Write(t.Context(), 2, func(int) *nats.Msg { return &nats.Msg{Subject: subject} })
 	require.NoError(t, err)
-	defer sender.Close()
-	batch := sender.Begin(2)
-	require.NoError(t, batch.Send(&nats.Msg{Subject: output.Name + ".mock"}))
 	_, err = batch.Wait(t.Context())
 	require.ErrorContains(t, err, "lost")
+}
+
+func TestAnOldServerIsRefused(t *testing.T) {
+	log := outlog.Log{NATS: testbed.Output(t)}
+	conn := log.NATS.JetStream.Conn()
+	_, err := conn.Subscribe("old.API.INFO", func(m *nats.Msg) { _ = m.Respond([]byte(`{"api":{"level":1}}`)) })
+	require.NoError(t, err)
+	log.NATS.JetStream, err = jetstream.NewWithAPIPrefix(conn, "old.API")
+	require.NoError(t, err)
+	require.ErrorContains(t, log.CheckServer(t.Context()), "before 2.12")
+}
+
+func TestAnotherStreamOfTheSameNameIsLeftAlone(t *testing.T) {
+	output, err := broker.DialNATS(t.Context(), testbed.Brokers(t))
+	require.NoError(t, err)
+	defer output.Close()
+	config := jetstream.StreamConfig{Name: output.Stream(), Subjects: []string{output.Name + "-orders"}}
+	_, err = output.JetStream.CreateStream(t.Context(), config)
+	require.NoError(t, err)
+	_, err = outlog.Log{NATS: output}.Ensure(t.Context())
+	require.ErrorContains(t, err, "is not this pipeline's")
 }
