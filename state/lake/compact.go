@@ -35,7 +35,9 @@ func (t *Table) compactionGroups() (groups [][]*addFile) {
 	}
 	for _, files := range byKind {
 		if len(files) >= compactAt {
-			slices.SortFunc(files, func(a, b *addFile) int { return cmp.Compare(a.ModificationTime, b.ModificationTime) })
+			slices.SortFunc(files, func(a, b *addFile) int {
+				return cmp.Compare(a.ModificationTime, b.ModificationTime)
+			})
 			groups = append(groups, files)
 		}
 	}
