@@ -91,7 +91,10 @@ func (t *Table) evictLookup(key string) {
 func (b *Batch) overlapping(month string) (files []string) {
 	skipOwn := b.stream != "" && !b.tailIsGone
 	for name, f := range b.table.files {
-		if path.Dir(name) == month && !(skipOwn && f.Tags[sourceTag] == b.stream) {
+		if skipOwn && f.Tags[sourceTag] == b.stream {
+			continue
+		}
+		if path.Dir(name) == month {
 			files = append(files, name)
 		}
 	}
