@@ -28,7 +28,9 @@ func (s *shell) launchAfter(command string, args ...string) *process {
 
 func (s *shell) awaitServing(p *process) {
 	s.t.Helper()
-	testbed.Eventually(s.t, "the processor", func() bool { return strings.Contains(p.stderr.String(), "Ctrl-C stops") })
+	testbed.Eventually(s.t, "the processor", func() bool {
+		return strings.Contains(p.stderr.String(), "Ctrl-C stops")
+	})
 }
 
 // A limit on the size of files needs no privileges, and tears the write that passes it, as a full disk does.

@@ -49,13 +49,14 @@ type writeFailure struct {
 
 // inspect looks for a failed write in a line of a broker's log.
 func (f *writeFailure) inspect(format string, args ...any) {
-	// Only errors are searched, since a client chooses the names that a line quotes.
 	for _, arg := range args {
 		cause, ok := arg.(error)
 		if !ok {
 			continue
 		}
-		if isDiskFull(cause) || reportsFailedWrite(format) {
+		// Of other lines only the system's own words count, since the rest may quote a client.
+		onFile, ok := errors.AsType[*os.PathError](cause)
+		if reportsFailedWrite(format) || ok && isDiskFull(onFile.Err) {
 			f.record(cause)
 		}
 	}
