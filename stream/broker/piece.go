@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -141,7 +140,11 @@ func (c *cursor) appendRecord(out []byte) ([]byte, recordSummary, error) {
 	}
 	out = binary.AppendVarint(out, length)
 	start := len(out)
-	out = slices.Grow(out, int(length))[:start+int(length)]
+	end := start + int(length)
+	if end > cap(out) { // Doubling leaves less garbage than append, which grows a large slice by a quarter.
+		out = append(make([]byte, 0, max(end, 2*cap(out))), out...)
+	}
+	out = out[:end]
 	if _, err := io.ReadFull(c.stream, out[start:]); err != nil {
 		return nil, recordSummary{}, err
 	}

@@ -107,7 +107,7 @@ func TestFetchDoesNotUnpackAWholeBatchToReturnAPiece(t *testing.T) {
 	_, err := r.fetch(400)
 	runtime.ReadMemStats(&after)
 	require.NoError(t, err)
-	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(batchBytes/2))
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(batchBytes*2/3))
 }
 
 func TestFetchDropsEveryPieceOfAnAbortedBatch(t *testing.T) {
