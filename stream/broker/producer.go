@@ -67,12 +67,15 @@ func (p *producer) send(ctx context.Context, lane event.Lane, records []Record) 
 		case len(batch) > 1:
 			p.lowerBatchLimit(lane.Side, size/2)
 		default:
-			return sent, fmt.Errorf(
-				"%w for the topic %s: the %s of medallion %s needs a max.message.bytes of about %d: raise that setting",
-				ErrRecordTooLarge, p.kafka.Topic(lane.Side), lane.Side.Half(), batch[0].Medallion, size+batchHeaderBytes)
+			return sent, p.recordTooLarge(batch[0], size)
 		}
 	}
 	return sent, nil
+}
+
+func (p *producer) recordTooLarge(record Record, size int) error {
+	return fmt.Errorf("%w for the topic %s: raise its max.message.bytes to at least %d, for a %s of medallion %q",
+		ErrRecordTooLarge, p.kafka.Topic(record.Side), size+batchHeaderBytes, record.Side.Half(), record.Medallion)
 }
 
 // firstBatch returns as many records as fit in a limit, but at least one.
