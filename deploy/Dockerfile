@@ -12,6 +12,9 @@ COPY --from=build /out/tipstream /usr/local/bin/tipstream
 COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 ENV TIPSTREAM_DATA=/data
+# A published port does not reach the container's loopback. Beyond it, HTTP requires TIPSTREAM_API_KEY.
+ENV TIPSTREAM_HTTP=:8080
+EXPOSE 8080
 WORKDIR /data
 VOLUME /data
 ENTRYPOINT ["tipstream"]

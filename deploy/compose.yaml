@@ -2,6 +2,13 @@
 #   docker compose -f deploy/compose.yaml up
 # The workers' dashboards are on ports 8080 and 8081.
 # The brokers have no logins, so their ports are open on loopback alone.
+#
+# Workers of two releases cannot share a consumer group, so stop them all to upgrade. The volumes stay:
+#   docker compose -f deploy/compose.yaml down --remove-orphans
+#   docker compose -f deploy/compose.yaml up --build
+#
+# A worker that finds its surroundings changed exits with 1 at every start, and its log names what to
+# give to --accept. Run "up" with that in TIPSTREAM_ACCEPT and, once the workers are ready, again without.
 name: tipstream
 
 services:
@@ -36,24 +43,28 @@ services:
     volumes: ["nats:/data"]
     restart: unless-stopped
 
-  worker:
+  # Each worker is a service of its own, since replicas of one cannot each have a fixed port.
+  worker-1: &worker
     build: { context: .., dockerfile: deploy/Dockerfile }
     environment:
       TIPSTREAM_KAFKA: kafka:19092
       TIPSTREAM_NATS: nats://nats:4222
       TIPSTREAM_SHARDS: "2"
-      TIPSTREAM_HTTP: ":8080"
       TIPSTREAM_API_KEY: ${TIPSTREAM_API_KEY:?choose a key of 16 characters or more}
-    ports: ["127.0.0.1:8080-8081:8080"]
+      TIPSTREAM_ACCEPT: ${TIPSTREAM_ACCEPT:-}
+    ports: ["127.0.0.1:8080:8080"]
     volumes: ["lake:/data"]
     depends_on:
       kafka: { condition: service_healthy }
       nats: { condition: service_started }
     deploy:
-      replicas: 2
       resources: { limits: { memory: 1g } }
     stop_grace_period: 1m
     restart: unless-stopped
+
+  worker-2:
+    <<: *worker
+    ports: ["127.0.0.1:8081:8080"]
 
 volumes:
   kafka:

@@ -1,6 +1,12 @@
 # Workers for brokers that you already run. Set the image, the addresses and any
 # logins, put the secrets in a Secret named tipstream, and apply this file. The Secret
 # must have TIPSTREAM_API_KEY, since HTTP listens beyond loopback.
+#
+# A worker that finds its surroundings changed exits with 1 at every start, which shows as
+# CrashLoopBackOff. "kubectl logs --previous" names what to give to --accept. Then:
+#   kubectl set env deployment/tipstream TIPSTREAM_ACCEPT=...
+#   kubectl rollout status deployment/tipstream
+#   kubectl set env deployment/tipstream TIPSTREAM_ACCEPT-
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -28,6 +34,8 @@ metadata:
   name: tipstream
 spec:
   replicas: 3 # one for each shard, and a standby
+  # Workers of two releases cannot share a consumer group, so the old ones all stop first.
+  strategy: { type: Recreate }
   selector:
     matchLabels: { app.kubernetes.io/name: tipstream }
   template:

@@ -28,7 +28,7 @@ archive() {
 	mkdir "$work/$name"
 	go build -trimpath -ldflags "-s -w -X main.release=$version" -o "$work/$name/" ./cmd/tipstream
 	cp -r README.md CHANGELOG.md CONTRIBUTING.md docs examples "$work/$name"
-	cp --parents deploy/{alerts.yaml,tipstream.service} web/openapi.yaml "$work/$name"
+	cp --parents deploy/{alerts.yaml,tipstream.service,tipstream.sysusers} web/openapi.yaml "$work/$name"
 	if [[ $1 == windows* ]]; then
 		(cd "$work" && zip -qr - "$name") >"$dist/$name.zip"
 	else
@@ -43,7 +43,17 @@ deb() {
 	install -D "$from/tipstream" "$root/usr/bin/tipstream"
 	mkdir -p "$root"/{DEBIAN,usr/lib/systemd/system} "$root"/usr/share/{doc/tipstream,bash-completion/completions,zsh/vendor-completions,fish/vendor_completions.d}
 	cp -r "$from"/{*.md,docs,deploy,examples,web} "$root/usr/share/doc/tipstream"
-	sed 's|/usr/local/bin/|/usr/bin/|; s|^# Copy to .*, then:|# To start it:|' deploy/tipstream.service >"$root/usr/lib/systemd/system/tipstream.service"
+	sed 's|/usr/local/bin/|/usr/bin/|; /^# Copy tipstream.sysusers/d; s|^# Copy to .*, then:|# To start it:|' \
+		deploy/tipstream.service >"$root/usr/lib/systemd/system/tipstream.service"
+	install -D -m 644 deploy/tipstream.sysusers "$root/usr/lib/sysusers.d/tipstream.conf"
+	cat >"$root/DEBIAN/postinst" <<-'POSTINST'
+		#!/bin/sh
+		set -e
+		if command -v systemd-sysusers >/dev/null; then
+		  systemd-sysusers tipstream.conf
+		fi
+	POSTINST
+	chmod 755 "$root/DEBIAN/postinst"
 	"$from/tipstream" completion bash >"$root/usr/share/bash-completion/completions/tipstream"
 	"$from/tipstream" completion zsh >"$root/usr/share/zsh/vendor-completions/_tipstream"
 	"$from/tipstream" completion fish >"$root/usr/share/fish/vendor_completions.d/tipstream.fish"
