@@ -11,6 +11,7 @@ type Column[T any] struct {
 	Required bool
 
 	place
+	tag    byte      // see [Column.Tagged]
 	member string    // how it starts in a JSON object, after a comma
 	codes  spellings // nil unless the field is a code
 }
@@ -99,26 +100,6 @@ func (cs Columns[T]) Check(event *T) error {
 	return nil
 }
 
-// Pack appends an event in a compact form. Fields are tagged by position, and
-// checkpoints hold this form, so a new column goes at the end of its list.
-func (cs Columns[T]) Pack(b []byte, event *T) []byte {
-	for i := range cs {
-		if field := cs[i].Field(event); !field.Null() {
-			b = field.pack(append(b, byte(i+1)))
-		}
-	}
-	return append(b, 0)
-}
-
-// Unpack sets the fields that [Columns.Pack] wrote, leaves the others as they
-// are, and returns what follows. Text fields share memory with packed.
-func (cs Columns[T]) Unpack(packed string, event *T) (rest string) {
-	for packed[0] != 0 {
-		packed = cs[packed[0]-1].Field(event).unpack(packed[1:])
-	}
-	return packed[1:]
-}
-
 func required[T any](name string, field func(*T) Value) Column[T] {
 	c := NewColumn(name, field)
 	c.Required = true
@@ -136,7 +117,7 @@ func lift[Part, Whole any](columns Columns[Part], part func(*Whole) *Part) Colum
 	lifted := make(Columns[Whole], len(columns))
 	for i, c := range columns {
 		lifted[i] = NewColumn(c.Name, func(w *Whole) Value { return c.Field(part(w)) })
-		lifted[i].Required, lifted[i].codes = c.Required, c.codes
+		lifted[i].Required, lifted[i].codes, lifted[i].tag = c.Required, c.codes, c.tag
 	}
 	return lifted
 }

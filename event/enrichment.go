@@ -37,9 +37,9 @@ type Weather struct{ Precipitation, SnowDepth, Snowfall, MaxTemperature, MinTemp
 
 // ZoneColumns lists the fields of a zone.
 var ZoneColumns = Columns[Zone]{
-	NewColumn("borough", func(z *Zone) Value { return (*Text)(&z.Borough) }),
-	NewColumn("zone", func(z *Zone) Value { return (*Text)(&z.Name) }),
-	NewColumn("service_zone", func(z *Zone) Value { return (*Text)(&z.ServiceZone) }),
+	NewColumn("borough", func(z *Zone) Value { return (*Text)(&z.Borough) }).Tagged(1),
+	NewColumn("zone", func(z *Zone) Value { return (*Text)(&z.Name) }).Tagged(2),
+	NewColumn("service_zone", func(z *Zone) Value { return (*Text)(&z.ServiceZone) }).Tagged(3),
 }
 
 // TractColumns lists the fields of a tract, under their publisher's names.

@@ -44,48 +44,48 @@ type Fare struct {
 }
 
 var keyColumns = Columns[Key]{
-	required("medallion", func(k *Key) Value { return (*Text)(&k.Medallion) }),
-	required("hack_license", func(k *Key) Value { return (*Text)(&k.HackLicense) }),
-	required("pickup_datetime", func(k *Key) Value { return &k.Pickup }),
+	required("medallion", func(k *Key) Value { return (*Text)(&k.Medallion) }).Tagged(1),
+	required("hack_license", func(k *Key) Value { return (*Text)(&k.HackLicense) }).Tagged(2),
+	required("pickup_datetime", func(k *Key) Value { return &k.Pickup }).Tagged(3),
 }
 
 // TripColumns lists the fields of a trip.
 var TripColumns = slices.Concat(lift(keyColumns, func(t *Trip) *Key { return &t.Key }), Columns[Trip]{
-	code("vendor_id", vendors, func(t *Trip) Value { return (*Text)(&t.Vendor) }),
-	NewColumn("rate_code", func(t *Trip) Value { return &t.RateCode }),
-	code("store_and_fwd_flag", yesOrNo, func(t *Trip) Value { return (*Text)(&t.StoreAndForward) }),
-	NewColumn("dropoff_datetime", func(t *Trip) Value { return &t.Dropoff }),
-	NewColumn("passenger_count", func(t *Trip) Value { return &t.Passengers }),
-	NewColumn("trip_time_in_secs", func(t *Trip) Value { return &t.Seconds }),
-	NewColumn("trip_distance", func(t *Trip) Value { return &t.Miles }),
-	NewColumn("pickup_longitude", func(t *Trip) Value { return &t.PickupLongitude }),
-	NewColumn("pickup_latitude", func(t *Trip) Value { return &t.PickupLatitude }),
-	NewColumn("dropoff_longitude", func(t *Trip) Value { return &t.DropoffLongitude }),
-	NewColumn("dropoff_latitude", func(t *Trip) Value { return &t.DropoffLatitude }),
-	NewColumn("pickup_location_id", func(t *Trip) Value { return &t.PickupLocationID }),
-	NewColumn("dropoff_location_id", func(t *Trip) Value { return &t.DropoffLocationID }),
-	code("cab_type", cabTypes, func(t *Trip) Value { return (*Text)(&t.CabType) }),
-	NewColumn("trip_type", func(t *Trip) Value { return &t.TripType }),
+	code("vendor_id", vendors, func(t *Trip) Value { return (*Text)(&t.Vendor) }).Tagged(4),
+	NewColumn("rate_code", func(t *Trip) Value { return &t.RateCode }).Tagged(5),
+	code("store_and_fwd_flag", yesOrNo, func(t *Trip) Value { return (*Text)(&t.StoreAndForward) }).Tagged(6),
+	NewColumn("dropoff_datetime", func(t *Trip) Value { return &t.Dropoff }).Tagged(7),
+	NewColumn("passenger_count", func(t *Trip) Value { return &t.Passengers }).Tagged(8),
+	NewColumn("trip_time_in_secs", func(t *Trip) Value { return &t.Seconds }).Tagged(9),
+	NewColumn("trip_distance", func(t *Trip) Value { return &t.Miles }).Tagged(10),
+	NewColumn("pickup_longitude", func(t *Trip) Value { return &t.PickupLongitude }).Tagged(11),
+	NewColumn("pickup_latitude", func(t *Trip) Value { return &t.PickupLatitude }).Tagged(12),
+	NewColumn("dropoff_longitude", func(t *Trip) Value { return &t.DropoffLongitude }).Tagged(13),
+	NewColumn("dropoff_latitude", func(t *Trip) Value { return &t.DropoffLatitude }).Tagged(14),
+	NewColumn("pickup_location_id", func(t *Trip) Value { return &t.PickupLocationID }).Tagged(15),
+	NewColumn("dropoff_location_id", func(t *Trip) Value { return &t.DropoffLocationID }).Tagged(16),
+	code("cab_type", cabTypes, func(t *Trip) Value { return (*Text)(&t.CabType) }).Tagged(17),
+	NewColumn("trip_type", func(t *Trip) Value { return &t.TripType }).Tagged(18),
 })
 
 // FareColumns lists the fields of a fare.
 var FareColumns = slices.Concat(lift(keyColumns, func(f *Fare) *Key { return &f.Key }), Columns[Fare]{
-	code("vendor_id", vendors, func(f *Fare) Value { return (*Text)(&f.Vendor) }),
+	code("vendor_id", vendors, func(f *Fare) Value { return (*Text)(&f.Vendor) }).Tagged(4),
 }, chargeColumns)
 
 // chargeColumns are the fields that a fare does not share with its trip.
 var chargeColumns = Columns[Fare]{
-	code("payment_type", payments, func(f *Fare) Value { return (*Text)(&f.Payment) }),
-	required("fare_amount", func(f *Fare) Value { return &f.Amount }),
-	NewColumn("surcharge", func(f *Fare) Value { return &f.Surcharge }),
-	NewColumn("mta_tax", func(f *Fare) Value { return &f.MTATax }),
-	NewColumn("tolls_amount", func(f *Fare) Value { return &f.Tolls }),
-	NewColumn("improvement_surcharge", func(f *Fare) Value { return &f.ImprovementSurcharge }),
-	NewColumn("congestion_surcharge", func(f *Fare) Value { return &f.CongestionSurcharge }),
-	NewColumn("airport_fee", func(f *Fare) Value { return &f.AirportFee }),
-	NewColumn("cbd_congestion_fee", func(f *Fare) Value { return &f.CBDCongestionFee }),
-	NewColumn("tip_amount", func(f *Fare) Value { return &f.Tip }),
-	NewColumn("total_amount", func(f *Fare) Value { return &f.Total }),
+	code("payment_type", payments, func(f *Fare) Value { return (*Text)(&f.Payment) }).Tagged(5),
+	required("fare_amount", func(f *Fare) Value { return &f.Amount }).Tagged(6),
+	NewColumn("surcharge", func(f *Fare) Value { return &f.Surcharge }).Tagged(7),
+	NewColumn("mta_tax", func(f *Fare) Value { return &f.MTATax }).Tagged(8),
+	NewColumn("tolls_amount", func(f *Fare) Value { return &f.Tolls }).Tagged(9),
+	NewColumn("improvement_surcharge", func(f *Fare) Value { return &f.ImprovementSurcharge }).Tagged(10),
+	NewColumn("congestion_surcharge", func(f *Fare) Value { return &f.CongestionSurcharge }).Tagged(11),
+	NewColumn("airport_fee", func(f *Fare) Value { return &f.AirportFee }).Tagged(12),
+	NewColumn("cbd_congestion_fee", func(f *Fare) Value { return &f.CBDCongestionFee }).Tagged(13),
+	NewColumn("tip_amount", func(f *Fare) Value { return &f.Tip }).Tagged(14),
+	NewColumn("total_amount", func(f *Fare) Value { return &f.Total }).Tagged(15),
 }
 
 // Duration returns how long the trip took: by its two times if it has both, or

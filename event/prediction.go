@@ -18,10 +18,11 @@ func (r *Ride) AppendHalf(b []byte, side Side) []byte {
 
 // RideColumns lists the fields of a ride. Those that both halves have are the
 // trip's. None is required, since many files have no medallions.
-var RideColumns = optional(slices.Concat(
+// Its packed form, like that of [PredictionColumns], is not for storing.
+var RideColumns = numbered(optional(slices.Concat(
 	lift(TripColumns, func(r *Ride) *Trip { return &r.Trip }),
 	lift(chargeColumns, func(r *Ride) *Fare { return &r.Fare }),
-))
+)))
 
 // Prediction is a ride that has been joined and scored. It is one flat object
 // in JSON and one row in a file.
@@ -53,22 +54,22 @@ type Prediction struct {
 
 // addedColumns are the fields that the pipeline adds to a ride.
 var addedColumns = Columns[Prediction]{
-	NewColumn("flags", func(p *Prediction) Value { return &p.Flags }),
-	NewColumn("replay", func(p *Prediction) Value { return &p.Replay }),
-	NewColumn("synthetic", func(p *Prediction) Value { return &p.Synthetic }),
-	NewColumn("settled", func(p *Prediction) Value { return &p.Settled }),
-	NewColumn("tip_probability", func(p *Prediction) Value { return &p.TipProbability }),
-	NewColumn("predicted_tip", func(p *Prediction) Value { return &p.PredictedTip }),
-	NewColumn("tip_if_card", func(p *Prediction) Value { return &p.TipIfCard }),
-	NewColumn("predicted_class", func(p *Prediction) Value { return &p.PredictedClass }),
-	NewColumn("model", func(p *Prediction) Value { return (*Text)(&p.Model) }),
-	NewColumn("baseline_tip", func(p *Prediction) Value { return &p.BaselineTip }),
-	NewColumn("tipped", func(p *Prediction) Value { return &p.Tipped }),
-	NewColumn("tip_class", func(p *Prediction) Value { return &p.TipClass }),
-	NewColumn("amount_before_tip", func(p *Prediction) Value { return &p.AmountBeforeTip }),
-	NewColumn("expected_tip", func(p *Prediction) Value { return &p.ExpectedTip }),
-	NewColumn("tip_low", func(p *Prediction) Value { return &p.TipLow }),
-	NewColumn("tip_high", func(p *Prediction) Value { return &p.TipHigh }),
+	NewColumn("flags", func(p *Prediction) Value { return &p.Flags }).Tagged(1),
+	NewColumn("replay", func(p *Prediction) Value { return &p.Replay }).Tagged(2),
+	NewColumn("synthetic", func(p *Prediction) Value { return &p.Synthetic }).Tagged(3),
+	NewColumn("settled", func(p *Prediction) Value { return &p.Settled }).Tagged(4),
+	NewColumn("tip_probability", func(p *Prediction) Value { return &p.TipProbability }).Tagged(5),
+	NewColumn("predicted_tip", func(p *Prediction) Value { return &p.PredictedTip }).Tagged(6),
+	NewColumn("tip_if_card", func(p *Prediction) Value { return &p.TipIfCard }).Tagged(7),
+	NewColumn("predicted_class", func(p *Prediction) Value { return &p.PredictedClass }).Tagged(8),
+	NewColumn("model", func(p *Prediction) Value { return (*Text)(&p.Model) }).Tagged(9),
+	NewColumn("baseline_tip", func(p *Prediction) Value { return &p.BaselineTip }).Tagged(10),
+	NewColumn("tipped", func(p *Prediction) Value { return &p.Tipped }).Tagged(11),
+	NewColumn("tip_class", func(p *Prediction) Value { return &p.TipClass }).Tagged(12),
+	NewColumn("amount_before_tip", func(p *Prediction) Value { return &p.AmountBeforeTip }).Tagged(13),
+	NewColumn("expected_tip", func(p *Prediction) Value { return &p.ExpectedTip }).Tagged(14),
+	NewColumn("tip_low", func(p *Prediction) Value { return &p.TipLow }).Tagged(15),
+	NewColumn("tip_high", func(p *Prediction) Value { return &p.TipHigh }).Tagged(16),
 }
 
 // ScoreColumns lists the fields that a model fills in. Once published, they never change.
@@ -78,12 +79,12 @@ var ScoreColumns = addedColumns.Only(
 )
 
 // PredictionColumns lists the fields of a prediction.
-var PredictionColumns = slices.Concat(
+var PredictionColumns = numbered(slices.Concat(
 	Columns[Prediction]{required("id", func(p *Prediction) Value { return &p.ID })},
 	lift(RideColumns, func(p *Prediction) *Ride { return &p.Ride }),
 	lift(enrichmentColumns, func(p *Prediction) *Enrichment { return &p.Enrichment }),
 	addedColumns,
-)
+))
 
 // MarshalJSON returns the prediction as it travels on NATS.
 func (p Prediction) MarshalJSON() ([]byte, error) { return PredictionColumns.AppendJSON(nil, &p), nil }
@@ -93,24 +94,6 @@ func (p *Prediction) UnmarshalJSON(data []byte) error {
 	err := PredictionColumns.ParseJSON(data, p)
 	p.Fare.Key, p.Fare.Vendor = p.Trip.Key, p.Trip.Vendor
 	return err
-}
-
-// Pack appends the prediction in a compact form. Its parts are packed apart, so
-// that each can gain columns without renumbering the others. Of the enrichment,
-// which can be worked out again, it keeps only the zone that reports group by.
-func (p *Prediction) Pack(b []byte) []byte {
-	b = TripColumns.Pack(p.ID.pack(b), &p.Trip)
-	b = ZoneColumns.Pack(chargeColumns.Pack(b, &p.Fare), &p.From.Zone)
-	return addedColumns.Pack(b, p)
-}
-
-// Unpack replaces the prediction with one that [Prediction.Pack] wrote.
-func (p *Prediction) Unpack(packed string) {
-	*p = Prediction{}
-	packed = TripColumns.Unpack(p.ID.unpack(packed), &p.Trip)
-	packed = ZoneColumns.Unpack(chargeColumns.Unpack(packed, &p.Fare), &p.From.Zone)
-	addedColumns.Unpack(packed, p)
-	p.Fare.Key, p.Fare.Vendor = p.Trip.Key, p.Trip.Vendor
 }
 
 // TipClassLimits holds the largest tip, in cents, of each class but the last.

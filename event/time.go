@@ -190,6 +190,16 @@ func (t *Time) pack(b []byte) []byte { return binary.AppendVarint(b, t.wall<<3|i
 
 func (t *Time) unpack(s string) string {
 	n, s := varint(s)
-	*t = Time{n >> 3, Pass(n & 7)}
+	*t = unpackTime(n)
 	return s
+}
+
+func unpackTime(n int64) Time { return Time{n >> 3, Pass(n & 7)} }
+
+// possible reports whether the reading has a pass, and one that the clocks give it.
+func (t Time) possible() bool {
+	if t.pass == FirstPass || t.pass == SecondPass {
+		return len(t.instants()) == 1
+	}
+	return t.pass == OnlyPass || t.pass == UnknownPass
 }

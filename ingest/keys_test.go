@@ -1,12 +1,14 @@
 package ingest_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest"
 )
 
@@ -30,7 +32,7 @@ var keyless = strings.Join([]string{
 const keyed = "medallion,hack_license,pickup_datetime,trip_distance,fare_amount\nM,L,2013-12-01 10:00:00,2,9\n"
 
 // Lakes hold these ids and replays these digests, as the release with format 1 gave them. They must never change.
-func TestIDsAndDigestsAreThoseOfFormat1(t *testing.T) {
+func requireIDsAndDigestsOfFormat1(t *testing.T) {
 	inputs, err := ingest.Open(t.Context(), writeFiles(t, keyless, keyed), ingest.Options{})
 	require.NoError(t, err)
 	defer inputs.Close()
@@ -51,4 +53,15 @@ func TestIDsAndDigestsAreThoseOfFormat1(t *testing.T) {
 	}, ids)
 	assert.Equal(t, []uint64{0x5c83ccde613e566d, 0x64857a3ba82e6d6f}, sorted.Files[0].Digests())
 	assert.Equal(t, []uint64{0x62dd75678a7f9769, 0xc00c3c068e3170cf}, sorted.Files[1].Digests())
+}
+
+func TestIDsAndDigestsAreThoseOfFormat1(t *testing.T) { requireIDsAndDigestsOfFormat1(t) }
+
+func TestOneMoreColumnChangesNoID(t *testing.T) {
+	columns := event.RideColumns
+	t.Cleanup(func() { event.RideColumns = columns })
+	// It borrows a field that every row fills.
+	added := event.NewColumn("added", func(r *event.Ride) event.Value { return &r.Trip.Pickup })
+	event.RideColumns = slices.Insert(slices.Clone(columns), columns.Index("trip_distance"), added)
+	requireIDsAndDigestsOfFormat1(t)
 }
