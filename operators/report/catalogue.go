@@ -19,7 +19,7 @@ type ride = event.Prediction
 var Catalogue = []*Report{
 	{
 		Name: "medallions-by-month", About: "Trips and distinct cabs in each month",
-		by: []key{year, month}, detail: &medallion,
+		by: []key{year, month}, detail: &medallion, bound: manyRows,
 		columns: []measure{trips, distinct("medallions")},
 	},
 	{
@@ -89,7 +89,8 @@ var Catalogue = []*Report{
 	},
 	{
 		Name: Hourly, About: "Totals and card tips by pickup hour and borough",
-		by: []key{hour("hour", func(r *ride) event.Time { return r.Trip.Pickup }), borough}, columns: tipping, published: true,
+		by:      []key{hour("hour", func(r *ride) event.Time { return r.Trip.Pickup }), borough},
+		columns: tipping, published: true, bound: manyRows,
 	},
 	{
 		Name: "zones", About: "Totals and card tips by pickup zone",

@@ -1,85 +1,85 @@
 package report
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
 	"slices"
+
+	"github.com/tipstream/tipstream/internal/codec"
 )
 
 // Append encodes the sums of the named reports or, given none, of all. Each is
 // its name, its width, and its rows as one block that a reader can pass over.
 func (s *Set) Append(b []byte, names ...string) []byte {
-	var rows []byte
+	out := codec.Writer{Bytes: b}
+	var rows codec.Writer
 	for _, t := range s.tables {
 		if len(names) > 0 && !slices.Contains(names, t.Name) {
 			continue
 		}
-		rows = rows[:0]
+		rows.Bytes = rows.Bytes[:0]
 		for row := range t.all() {
-			rows = appendBlock(rows, t.keyOf(row))
+			rows.Block(t.keyOf(row))
 			for _, w := range t.sumsOf(row) {
-				rows = binary.AppendVarint(binary.AppendVarint(rows, int64(w.high)), int64(w.low))
+				rows.Int(int64(w.high))
+				rows.Int(int64(w.low))
 			}
 		}
-		b = appendBlock(binary.AppendVarint(appendBlock(b, t.Name), int64(t.width)), rows)
+		out.Text(t.Name)
+		out.Count(t.width)
+		out.Block(rows.Bytes)
 	}
-	return b
+	return out.Bytes
 }
 
-// Merge adds encoded sums to the named reports or, given none, to all.
+// Merge adds encoded sums to the named reports or, given none, to all. Rows past a report's
+// bound are added where their rides would be. After an error, the set must be dropped.
 func (s *Set) Merge(encoded []byte, names ...string) error {
-	for in := (reader{b: encoded}); len(in.b) > 0; {
-		name, width, rows := string(in.block()), in.int(), reader{b: in.block()}
-		t := s.table(name)
-		switch {
-		case in.failed:
-			return errCutShort
+	in := codec.NewReader(encoded)
+	for in.More() {
+		name, width, rows := in.Text(), in.Int(), in.Block()
+		switch t := s.table(name); {
 		case t == nil || len(names) > 0 && !slices.Contains(names, name):
-			continue
 		case width != int64(t.width):
-			return fmt.Errorf("the sums of the report %s are of another release", name)
-		}
-		for len(rows.b) > 0 {
-			sums := t.sumsOf(t.row(rows.block()))
-			for i := range sums {
-				sums[i].addWide(wide{uint64(rows.int()), uint64(rows.int())})
-			}
-		}
-		if rows.failed {
-			return errCutShort
+			in.Damaged("the report " + name + " has another number of sums")
+		default:
+			in.Fail(t.merge(rows))
 		}
 	}
-	return nil
+	return in.Err()
 }
 
-var errCutShort = errors.New("the sums of a report are cut short")
-
-func appendBlock[T string | []byte](b []byte, block T) []byte {
-	return append(binary.AppendVarint(b, int64(len(block))), block...)
+func (t *table) merge(rows []byte) error {
+	in := codec.NewReader(rows)
+	for in.More() {
+		key := in.Block()
+		in.Fail(t.checkKey(key))
+		if in.Err() != nil {
+			break
+		}
+		sums := t.sumsOf(t.rowFor(key))
+		for i := range sums {
+			sums[i].addWide(wide{high: uint64(in.Int()), low: uint64(in.Int())})
+		}
+	}
+	return in.Err()
 }
 
-type reader struct {
-	b      []byte
-	failed bool
-}
-
-func (r *reader) int() int64 {
-	n, size := binary.Varint(r.b)
-	r.take(int64(size), size > 0)
-	return n
-}
-
-func (r *reader) block() []byte {
-	n := r.int()
-	return r.take(n, n >= 0)
-}
-
-func (r *reader) take(n int64, ok bool) (taken []byte) {
-	if !ok || n > int64(len(r.b)) {
-		r.b, r.failed = nil, true
+// checkKey returns an error unless a stored key is one that the report could have made.
+func (t *table) checkKey(key []byte) error {
+	if slices.Equal(key, t.otherKey) {
 		return nil
 	}
-	taken, r.b = r.b[:n], r.b[n:]
-	return taken
+	in := codec.NewReader(key)
+	for _, k := range t.by {
+		if kind := skipValue(in); kind != nullKind && kind != k.kind {
+			in.Damaged("the report " + t.Name + " has a key of the wrong kind")
+		}
+	}
+	if t.detail != nil {
+		kind := skipValue(in)
+		rounded := kind == roundedKind && t.detail.kind == numberKind
+		if kind != nullKind && kind != t.detail.kind && kind != otherKind && !rounded {
+			in.Damaged("the report " + t.Name + " has a detail of the wrong kind")
+		}
+	}
+	return in.End()
 }

@@ -19,6 +19,8 @@ type measure struct {
 	add  func(sums []wide, r *ride, sign int64)
 	// value gives the column, from the group and its totals of those sums.
 	value func(g *group, sums []wide) any
+	// ofDetail is set if the value is worked out from the report's detail.
+	ofDetail bool
 }
 
 // amount is a quantity of a ride, in whole parts of a unit.
@@ -34,24 +36,24 @@ func money(of func(*ride) event.Money) amount {
 var trips = measure{name: "trips", value: func(g *group, _ []wide) any { return g.rides }}
 
 func countIf(name string, holds func(*ride) bool) measure {
-	return measure{name, 1, func(sums []wide, r *ride, sign int64) {
+	return measure{name: name, sums: 1, add: func(sums []wide, r *ride, sign int64) {
 		if holds(r) {
 			sums[0].add(sign)
 		}
-	}, func(_ *group, sums []wide) any { return int64(sums[0].low) }}
+	}, value: func(_ *group, sums []wide) any { return int64(sums[0].low) }}
 }
 
 // moments keeps how many rides have an amount, its sum and, if there are three
 // sums, that of its squares.
 func moments(name string, a amount, sums int, value func(n float64, sums []wide) any) measure {
-	return measure{name, sums, func(sums []wide, r *ride, sign int64) {
+	return measure{name: name, sums: sums, add: func(sums []wide, r *ride, sign int64) {
 		if n, known := a.of(r); known {
 			sums[0].add(sign)
 			if sums[1].add(sign * n); len(sums) > 2 {
 				sums[2].addProduct(sign*n, n)
 			}
 		}
-	}, func(_ *group, sums []wide) any { return value(sums[0].float(), sums) }}
+	}, value: func(_ *group, sums []wide) any { return value(sums[0].float(), sums) }}
 }
 
 func sum(name string, a amount) measure {
@@ -78,29 +80,28 @@ func variance(name string, a amount) measure {
 }
 
 func ratio(name string, top, bottom amount) measure {
-	return measure{name, 2, func(sums []wide, r *ride, sign int64) {
+	return measure{name: name, sums: 2, add: func(sums []wide, r *ride, sign int64) {
 		if n, known := top.of(r); known {
 			of, _ := bottom.of(r)
 			sums[0].add(sign * n)
 			sums[1].add(sign * of)
 		}
-	}, func(_ *group, sums []wide) any {
+	}, value: func(_ *group, sums []wide) any {
 		return round(sums[0].float()/top.parts/(sums[1].float()/bottom.parts), 6)
 	}}
 }
 
 // distinct counts the values of the report's detail.
 func distinct(name string) measure {
-	return measure{name: name, value: func(g *group, _ []wide) any { return int64(len(g.details)) }}
+	return measure{name: name, ofDetail: true, value: func(g *group, _ []wide) any { return int64(len(g.details)) }}
 }
 
 // quantile is that of the report's detail, interpolated as SQL's quantile_cont is.
 func quantile(name string, level float64) measure {
-	return measure{name: name, value: func(g *group, _ []wide) any {
-		value := func(d detail) float64 { return firstValue(d.value).(float64) }
+	return measure{name: name, ofDetail: true, value: func(g *group, _ []wide) any {
 		if g.ranked == nil {
 			for _, d := range g.details {
-				g.ranked = append(g.ranked, rank{value(d), d.rides})
+				g.ranked = append(g.ranked, rank{numberOf(d.value), d.rides})
 			}
 			slices.SortFunc(g.ranked, func(a, b rank) int { return cmp.Compare(a.value, b.value) })
 			for i := 1; i < len(g.ranked); i++ {
@@ -112,7 +113,7 @@ func quantile(name string, level float64) measure {
 		}
 		at := func(place float64) float64 {
 			i, _ := slices.BinarySearchFunc(g.ranked, int64(place)+1, func(r rank, n int64) int { return cmp.Compare(r.upTo, n) })
-			return g.ranked[i].value
+			return g.ranked[min(i, len(g.ranked)-1)].value // Counts that were stored wrong may overflow.
 		}
 		place := level * float64(g.ranked[len(g.ranked)-1].upTo-1)
 		below, above := at(math.Floor(place)), at(math.Ceil(place))

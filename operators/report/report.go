@@ -4,12 +4,14 @@
 // So it is exact, it does not depend on the order of rides, the tables of shards
 // add up, and reading one takes a time that follows its groups, not its rides.
 // When a tip comes, the ride is taken away as it was and added as it is.
+//
+// A table has a bound that real data does not reach. Past it, totals still add up, and
+// the result says what is no longer exact: see [InexactColumn].
 package report
 
 import (
+	"cmp"
 	"fmt"
-	"iter"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -28,6 +30,8 @@ type Report struct {
 	// order lists columns to sort by, descending after a minus. The keys follow.
 	order     []string
 	published bool
+	// bound is the most rows that it keeps exactly, counting each detail. 0 means defaultMostRows.
+	bound int
 }
 
 // Least returns the fewest rides that a group needs to be shown, by default.
@@ -62,7 +66,24 @@ type table struct {
 	*Report
 	rows
 	changed map[int32]bool // if the report is published
+
+	mostRows  int
+	otherKey  []byte // of the row for all other groups
+	coarseKey []byte // see coarser
 }
+
+func newTable(report *Report) *table {
+	t := &table{Report: report, rows: newRows(), changed: map[int32]bool{}}
+	for _, column := range report.columns {
+		t.width += column.sums
+	}
+	t.mostRows = cmp.Or(report.bound, defaultMostRows)
+	t.otherKey = slices.Repeat([]byte{otherKind}, len(report.by))
+	return t
+}
+
+// split parts a row's key into the values of its group and its detail, which may be empty.
+func (t *table) split(key []byte) (group, detail []byte) { return cutValues(key, len(t.by)) }
 
 // Set holds the sums of every report. The zero value has no reports. It is not safe
 // for concurrent use.
@@ -75,11 +96,7 @@ type Set struct {
 func NewSet() *Set {
 	s := &Set{}
 	for _, report := range Catalogue {
-		t := &table{Report: report, rows: newRows(), changed: map[int32]bool{}}
-		for _, column := range report.columns {
-			t.width += column.sums
-		}
-		s.tables = append(s.tables, t)
+		s.tables = append(s.tables, newTable(report))
 	}
 	return s
 }
@@ -135,99 +152,5 @@ func (s *Set) rowOf(t *table, r *ride) int32 {
 	if t.detail != nil {
 		s.key = t.detail.append(s.key, r)
 	}
-	return t.row(s.key)
-}
-
-// Result is a report as it is shown. A value is nil, a string, an int64 or a float64.
-type Result struct {
-	Columns []string `json:"columns"`
-	Rows    [][]any  `json:"rows"`
-}
-
-// group is the rows of a table that share the report's keys.
-type group struct {
-	rides   int64
-	sums    []wide
-	details []detail // those that are not null
-	ranked  []rank
-}
-
-type detail struct {
-	value string // packed
-	rides int64
-}
-
-// Result works out a report, leaving out groups with fewer rides than least.
-func (s *Set) Result(report *Report, least int64) Result {
-	t := s.table(report.Name)
-	return t.result(t.all(), func(g *group) bool {
-		return g.rides >= least && slices.ContainsFunc(g.sums, func(w wide) bool { return w != wide{} })
-	})
-}
-
-// Changes returns the rows of [Hourly] that have changed since the last call.
-func (s *Set) Changes() Result {
-	t := s.table(Hourly)
-	defer clear(t.changed)
-	return t.result(maps.Keys(t.changed), func(*group) bool { return true })
-}
-
-func (t *table) result(rows iter.Seq[int32], keep func(*group) bool) Result {
-	result := Result{Columns: t.Keys(), Rows: [][]any{}}
-	for _, column := range t.columns {
-		result.Columns = append(result.Columns, column.name)
-	}
-	for packed, g := range t.groups(rows) {
-		if !keep(g) {
-			continue
-		}
-		row, sums := make([]any, 0, len(result.Columns)), g.sums[1:]
-		for ; packed != ""; packed = skipValue(packed) {
-			row = append(row, firstValue(packed))
-		}
-		for _, column := range t.columns {
-			row, sums = append(row, column.value(g, sums[:column.sums])), sums[column.sums:]
-		}
-		result.Rows = append(result.Rows, row)
-	}
-	order := slices.Concat(t.order, result.Columns[:len(t.by)])
-	slices.SortFunc(result.Rows, func(a, b []any) (sign int) {
-		for _, name := range order {
-			name, descending := strings.CutPrefix(name, "-")
-			i := slices.Index(result.Columns, name)
-			if sign = compareValues(a[i], b[i]); descending {
-				sign = -sign
-			}
-			if sign != 0 {
-				break
-			}
-		}
-		return sign
-	})
-	return result
-}
-
-func (t *table) groups(rows iter.Seq[int32]) map[string]*group {
-	groups := map[string]*group{}
-	for row := range rows {
-		packed := string(t.keyOf(row))
-		sums, rest := t.sumsOf(row), packed
-		for range t.by {
-			rest = skipValue(rest)
-		}
-		name := packed[:len(packed)-len(rest)]
-		g := groups[name]
-		if g == nil {
-			g = &group{sums: make([]wide, t.width)}
-			groups[name] = g
-		}
-		for i, w := range sums {
-			g.sums[i].addWide(w)
-		}
-		rides := int64(sums[0].low)
-		if g.rides += rides; rest != "" && rest[0] != nullKind && rides > 0 {
-			g.details = append(g.details, detail{rest, rides})
-		}
-	}
-	return groups
+	return t.rowFor(s.key)
 }

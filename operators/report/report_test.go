@@ -3,6 +3,7 @@ package report_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 	"time"
 
@@ -77,5 +78,30 @@ func BenchmarkAnswer(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkUnrulyRides measures the sums of rides that each have a new medallion and an unrounded distance.
+func BenchmarkUnrulyRides(b *testing.B) {
+	for _, rides := range []int{1_500_000, 3_000_000} {
+		b.Run(fmt.Sprint(rides), func(b *testing.B) {
+			var set *report.Set
+			for b.Loop() {
+				set = report.NewSet()
+				random := rand.New(rand.NewPCG(1, 1))
+				var p event.Prediction
+				p.Trip.Vendor = "VTS"
+				for i := range rides {
+					p.Trip.Medallion = fmt.Sprintf("%032X", i)
+					p.Trip.Miles = event.FloatOf(3 * random.ExpFloat64())
+					set.Add(&p)
+				}
+			}
+			var memory runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&memory)
+			b.ReportMetric(float64(memory.HeapAlloc)/1e6, "heap-MB")
+			b.ReportMetric(float64(len(set.Append(nil)))/1e6, "stored-MB")
+		})
 	}
 }

@@ -21,26 +21,34 @@ type rows struct {
 
 func newRows() rows { return rows{width: 1, ends: []int{0}} }
 
+func (r *rows) len() int                { return r.index.Len() }
 func (r *rows) keyOf(row int32) []byte  { return r.keys[r.ends[row-1]:r.ends[row]] }
 func (r *rows) sumsOf(row int32) []wide { return r.sums[int(row-1)*r.width:][:r.width] }
 
 var hashSeed = maphash.MakeSeed()
 
-// row returns the row with a key, and adds it if need be.
-func (r *rows) row(key []byte) int32 {
+func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(hashSeed, key)) }
+
+// find returns the row with a key, or 0.
+func (r *rows) find(key []byte) int32 {
 	if r.last != 0 && bytes.Equal(r.keyOf(r.last), key) {
 		return r.last
 	}
-	hash := uint32(maphash.Bytes(hashSeed, key))
-	for r.last = range r.index.Candidates(hash) {
-		if bytes.Equal(r.keyOf(r.last), key) {
-			return r.last
+	for row := range r.index.Candidates(hashOf(key)) {
+		if bytes.Equal(r.keyOf(row), key) {
+			r.last = row
+			return row
 		}
 	}
+	return 0
+}
+
+// insert adds a row for a key that has none.
+func (r *rows) insert(key []byte) int32 {
 	r.last = int32(len(r.ends))
 	r.keys, r.sums = append(r.keys, key...), append(r.sums, make([]wide, r.width)...)
 	r.ends = append(r.ends, len(r.keys))
-	r.index.Add(hash, r.last)
+	r.index.Add(hashOf(key), r.last)
 	return r.last
 }
 
