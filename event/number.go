@@ -7,7 +7,8 @@ import (
 	"strconv"
 )
 
-// MaxNumber bounds the size of every number, which keeps sums of cents exact.
+// MaxNumber bounds the size of every number, which keeps sums of cents exact. The bound itself is
+// within it, so that a number which is rounded after it was accepted can still be read.
 const MaxNumber = 1e10
 
 // A decimal of up to exactDigits is a whole number over a power of ten, and a float
@@ -16,12 +17,12 @@ const MaxNumber = 1e10
 const exactDigits = 15
 
 func parseNumber(text []byte) (float64, error) {
-	if f, ok := parseShort(text); ok && math.Abs(f) < MaxNumber {
+	if f, ok := parseShort(text); ok && math.Abs(f) <= MaxNumber {
 		return f, nil
 	}
 	f, err := strconv.ParseFloat(string(text), 64)
 	switch {
-	case math.Abs(f) >= MaxNumber:
+	case math.Abs(f) > MaxNumber:
 		return 0, fmt.Errorf("%s is past the limit of ±%.0f", quote(text), MaxNumber)
 	case err != nil || math.IsNaN(f) || bytes.ContainsAny(text, "xX_"): // which Go's syntax allows
 		return 0, fmt.Errorf("%s is not a number", quote(text))

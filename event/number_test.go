@@ -25,7 +25,7 @@ func TestShortNumbersAgreeWithStrconv(t *testing.T) {
 			t.Fatalf("%s was read as %v, %v", text, read, err)
 		}
 	}
-	for _, text := range []string{"-", ".", "-.", "1.2.3", "1..", "--1", "1-", "0x10", "1_0", "10000000000"} {
+	for _, text := range []string{"-", ".", "-.", "1.2.3", "1..", "--1", "1-", "0x10", "1_0", "10000000000.01"} {
 		_, err := parseNumber([]byte(text))
 		require.Error(t, err, text)
 	}
