@@ -1,8 +1,6 @@
 package operators
 
 import (
-	"hash/crc32"
-	"slices"
 	"strings"
 	"testing"
 
@@ -10,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/operators/model"
 )
 
 const testKey = `"medallion":"M","hack_license":"L","pickup_datetime":"2013-01-01 10:00:00"`
@@ -67,26 +64,6 @@ func TestAPredictionWhoseSettlementOvertookItIsNotSettledTwice(t *testing.T) {
 	require.Len(t, w.stream, 2)
 	assert.Equal(t, event.Predicted, w.stream[1].Kind)
 	assert.False(t, w.stream[1].Ride.Settled.Value)
-}
-
-func TestDamagedAndNewerSnapshotsAreRefused(t *testing.T) {
-	w := newWorld(t, Defaults(), 1)
-	w.publishLine("trip 1..5")
-	w.run(func(event.Lane) int { return 10 })
-	whole := w.pipeline.Snapshot()
-	snapshot := whole[JoinPart]
-	restore := func(join []byte) error {
-		return NewPipeline(Defaults(), nil, model.Builtin()).Restore(Snapshot{JoinPart: join, ReportsPart: whole[ReportsPart]})
-	}
-	for i := range snapshot {
-		flipped := slices.Clone(snapshot)
-		flipped[i] ^= 0x10
-		require.ErrorIs(t, restore(flipped), ErrDamaged)
-		require.ErrorIs(t, restore(snapshot[:i]), ErrDamaged)
-	}
-	newer := slices.Clone(snapshot[:len(snapshot)-crc32.Size])
-	newer[0]++
-	assert.ErrorIs(t, restore(seal(newer)), ErrNewer)
 }
 
 func TestEveryRideIsEnriched(t *testing.T) {

@@ -1,38 +1,100 @@
 package operators
 
 import (
-	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
-	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/internal/codec"
 )
 
 // Snapshot is all that a pipeline has learned from what it has read, in named parts.
 // Each is stored by itself, and can be read without the rest.
 //
-// Each part is a version byte, a body and a CRC-32C of both. The join's body is
-// its [Progress] as JSON, its tables, the receipts not yet met and the recent errors.
-// Numbers are varints, and each string and table starts with its length.
+// Each part is a version byte, a body and a CRC-32C of both. The body of the reports is what
+// [report.Set.Append] writes. That of any other part is its sections, each after its tag.
 type Snapshot map[string][]byte
 
 // The parts of a [Snapshot].
 const (
-	JoinPart    = "join"
-	ReportsPart = "reports"
+	ProgressPart = "progress" // the ledger, the offsets and the accuracy
+	JoinPart     = "join"     // the join's tables, and the receipts not yet met
+	ReportsPart  = "reports"
 )
 
-// Version 1 had no scores with its receipts, and no recent errors.
 const snapshotVersion = 2
+
+// partsOfVersion names the parts that a snapshot of each version has.
+var partsOfVersion = map[byte][]string{
+	1: {JoinPart, ReportsPart},
+	2: {ProgressPart, JoinPart, ReportsPart},
+}
 
 // Errors from [Pipeline.Restore].
 var (
-	ErrDamaged = errors.New("the checkpoint is damaged")
-	ErrNewer   = errors.New("the checkpoint was written by a newer tipstream: upgrade this one")
+	ErrDamaged = codec.ErrDamaged
+	ErrNewer   = codec.ErrNewer
 )
+
+// Snapshot returns a copy of the pipeline's state.
+func (p *Pipeline) Snapshot() Snapshot {
+	const progressBytes = 4096 + 6*RecentRides
+	return Snapshot{
+		ProgressPart: writePart(p.progressSections(), progressBytes),
+		JoinPart:     writePart(p.join.sections(), p.join.snapshotSize()),
+		ReportsPart:  seal(p.Reports.Append([]byte{snapshotVersion})),
+	}
+}
+
+// Restore loads a snapshot into a new pipeline. The error wraps [ErrNewer] if the snapshot has a version,
+// a part or a tag that this release does not know, and otherwise [ErrDamaged]. After an error,
+// the pipeline must be dropped.
+func (p *Pipeline) Restore(snapshot Snapshot) error {
+	version, bodies, err := snapshot.unseal()
+	if err != nil {
+		return err
+	}
+	if err := p.Reports.Merge(bodies[ReportsPart]); err != nil {
+		return err
+	}
+	if version == 1 {
+		return p.restoreVersion1(bodies[JoinPart])
+	}
+	// The lanes come first, because waiting halves are counted in them.
+	if err := readPart(bodies[ProgressPart], p.progressSections()); err != nil {
+		return err
+	}
+	return readPart(bodies[JoinPart], p.join.sections())
+}
+
+// unseal checks that a snapshot is the whole parts of one version, and returns their bodies. A part that is
+// newer outweighs one that is damaged, because a damaged checkpoint is passed over and then deleted.
+func (s Snapshot) unseal() (version byte, bodies map[string][]byte, err error) {
+	bodies = map[string][]byte{}
+	for name, part := range s {
+		if !slices.Contains(partsOfVersion[snapshotVersion], name) {
+			return 0, nil, fmt.Errorf("%w (it has the unknown part %q)", ErrNewer, name)
+		}
+		body, err := Unseal(part)
+		if errors.Is(err, ErrNewer) {
+			return 0, nil, err
+		}
+		if err == nil {
+			bodies[name], version = body, max(version, part[0])
+		}
+	}
+	for _, name := range partsOfVersion[version] {
+		if bodies[name] == nil || s[name][0] != version {
+			return 0, nil, fmt.Errorf("%w: its part %q is missing or not as it was written", ErrDamaged, name)
+		}
+	}
+	if version == 0 || len(s) != len(partsOfVersion[version]) {
+		return 0, nil, fmt.Errorf("%w: its parts are not those of any version", ErrDamaged)
+	}
+	return version, bodies, nil
+}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -52,169 +114,41 @@ func Unseal(part []byte) ([]byte, error) {
 	return part[1:end], nil
 }
 
-// Snapshot returns a copy of the pipeline's state.
-func (p *Pipeline) Snapshot() Snapshot {
-	j := p.join
-	e := encoder{append(make([]byte, 0, j.snapshotSize()), snapshotVersion)}
-	progress, _ := json.Marshal(p.Progress()) // numbers and slices of them cannot fail
-	e.text(string(progress))
+// section is one table or value in a part. A tag never changes its meaning: what is
+// stored in another way takes a new one.
+type section struct {
+	tag   int64
+	write func(*codec.Writer)
+	read  func(*codec.Reader)
+}
 
-	for _, waiting := range j.waiting {
-		e.int(int64(waiting.len()))
-		for id, h := range waiting.all() {
-			e.id(id)
-			e.text(h.packed)
-			e.position(h.at)
-			e.position(h.tip)
-			e.int(h.arrived)
-			e.int(int64(h.replay))
-			e.bool(h.merged)
-			e.bool(h.misplaced)
+func writePart(sections []section, capacity int) []byte {
+	w := &codec.Writer{Bytes: append(make([]byte, 0, capacity), snapshotVersion)}
+	for _, s := range sections {
+		w.Int(s.tag)
+		s.write(w)
+	}
+	return seal(w.Bytes)
+}
+
+// readPart reads each section once, in any order.
+func readPart(body []byte, sections []section) error {
+	r := codec.NewReader(body)
+	seen := map[int64]bool{}
+	for r.More() {
+		tag := r.Int()
+		switch i := slices.IndexFunc(sections, func(s section) bool { return s.tag == tag }); {
+		case i < 0:
+			r.UnknownTag("section", tag)
+		case seen[tag]:
+			r.Damaged("a section comes twice")
+		default:
+			sections[i].read(r)
 		}
+		seen[tag] = true
 	}
-	e.int(int64(j.open.len()))
-	for id, ride := range j.open.all() {
-		e.id(id)
-		e.text(ride.packed)
-		e.int(ride.arrived)
+	if len(seen) < len(sections) {
+		r.Damaged("a section is missing")
 	}
-	e.int(int64(j.settled.len()))
-	for id, withTip := range j.settled.all() {
-		e.id(id)
-		e.bool(*withTip)
-	}
-	e.int(int64(len(j.published.rides)))
-	for id, ride := range j.published.rides {
-		e.id(id)
-		e.bool(ride.predicted)
-		e.int(int64(ride.settlement))
-		e.text(ride.score)
-	}
-	e.int(int64(len(j.published.records)))
-	for at, outcome := range j.published.records {
-		e.position(at)
-		e.int(int64(outcome))
-	}
-	e.int(int64(len(p.recent.rides)))
-	for _, ride := range p.recent.rides {
-		e.int(ride.cents)
-		e.int(ride.baselineCents)
-		e.bool(ride.rightClass)
-		e.bool(ride.synthetic)
-	}
-	return Snapshot{JoinPart: seal(e.b), ReportsPart: seal(p.Reports.Append([]byte{snapshotVersion}))}
-}
-
-// snapshotSize is an estimate, so that a large snapshot is not copied as it grows.
-func (j *join) snapshotSize() int {
-	size := 4096 + 17*j.settled.len() + 80*len(j.published.rides) + 6*RecentRides
-	size += j.open.len() * (32 + len(j.open.newest().packed))
-	for _, waiting := range j.waiting {
-		size += waiting.len() * (48 + len(waiting.newest().packed))
-	}
-	return size
-}
-
-// Restore loads a snapshot into a new pipeline. After an error, the pipeline
-// must be dropped.
-func (p *Pipeline) Restore(snapshot Snapshot) error {
-	body, errJoin := Unseal(snapshot[JoinPart])
-	sums, errReports := Unseal(snapshot[ReportsPart])
-	if err := cmp.Or(errJoin, errReports); err != nil {
-		return err
-	}
-	if err := p.Reports.Merge(sums); err != nil {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	d, version := decoder{body}, snapshot[JoinPart][0]
-	var progress Progress
-	if err := json.Unmarshal([]byte(d.text()), &progress); err != nil {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	j := p.join
-	j.ledger, p.accuracy = progress.Ledger, progress.Accuracy
-	for _, start := range progress.Offsets {
-		p.AddLane(start)
-	}
-
-	for _, side := range event.Sides {
-		for range d.int() {
-			id := d.id()
-			h := half{packed: d.text(), at: d.position(), tip: d.position(), arrived: d.int(), replay: event.ReplayID(d.int()), merged: d.bool(), misplaced: d.bool()}
-			h.pickup = j.unpack(side, h.packed).Pickup
-			h.tipped = side == event.Fares && j.out.Ride.Fare.Tip.Valid
-			j.wait(id, h)
-		}
-	}
-	for range d.int() {
-		j.open.push(d.id(), openRide{d.text(), d.int()})
-	}
-	for range d.int() {
-		j.settled.push(d.id(), d.bool())
-	}
-	for range d.int() {
-		id := d.id()
-		ride := publishedRide{predicted: d.bool(), settlement: event.Outcome(d.int())}
-		if version >= 2 {
-			ride.score = d.text()
-		}
-		j.published.rides[id] = ride
-	}
-	for range d.int() {
-		at := d.position()
-		j.published.records[at] = event.Outcome(d.int())
-	}
-	if version >= 2 {
-		for range d.int() {
-			p.recent.add(rideErrors{cents: d.int(), baselineCents: d.int(), rightClass: d.bool(), synthetic: d.bool()})
-		}
-	}
-	return nil
-}
-
-type encoder struct{ b []byte }
-
-func (e *encoder) int(n int64)    { e.b = binary.AppendVarint(e.b, n) }
-func (e *encoder) id(id event.ID) { e.b = append(e.b, id[:]...) }
-
-func (e *encoder) text(s string) {
-	e.int(int64(len(s)))
-	e.b = append(e.b, s...)
-}
-
-func (e *encoder) bool(b bool) {
-	if b {
-		e.int(1)
-	} else {
-		e.int(0)
-	}
-}
-
-func (e *encoder) position(at event.Position) {
-	e.int(int64(at.Side))
-	e.int(int64(at.Partition))
-	e.int(at.Offset)
-}
-
-// decoder reads what an encoder wrote. The checksum vouches for its bytes.
-type decoder struct{ b []byte }
-
-func (d *decoder) id() event.ID { return event.ID(d.next(len(event.ID{}))) }
-func (d *decoder) text() string { return string(d.next(int(d.int()))) }
-func (d *decoder) bool() bool   { return d.int() != 0 }
-
-func (d *decoder) int() int64 {
-	n, size := binary.Varint(d.b)
-	d.next(size)
-	return n
-}
-
-func (d *decoder) position() event.Position {
-	return event.Position{Lane: event.Lane{Side: event.Side(d.int()), Partition: int32(d.int())}, Offset: d.int()}
-}
-
-func (d *decoder) next(n int) []byte {
-	taken := d.b[:n]
-	d.b = d.b[n:]
-	return taken
+	return r.Err()
 }
