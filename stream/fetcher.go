@@ -49,9 +49,12 @@ func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
 	wait, interrupted := time.Duration(0), false
 	for ctx.Err() == nil {
 		batch, err := f.fetch(ctx, wait, interrupted)
-		if errors.Is(err, broker.ErrOutOfRange) {
+		switch {
+		case errors.Is(err, broker.ErrOutOfRange):
 			err = f.outOfRange(ctx)
-		} else if err == nil {
+		case errors.Is(err, broker.ErrBatchTooLarge):
+			err = fatalError{err}
+		case err == nil:
 			failure.Clear("reading Kafka again")
 			wait = idleWait
 			f.pass(ctx, batch, fetched)

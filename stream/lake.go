@@ -57,16 +57,13 @@ func (s *lakeSink) Begin(streamID string, rewind func(broker.Mark) (uint64, erro
 	if s.table.ID() != s.guard.identity().Lake {
 		return broker.Mark{}, fmt.Errorf("%s: %w", s.dir, lake.ErrReplaced)
 	}
-	s.after, err = s.table.Resume(streamID, func(mark lake.Mark) (uint64, error) {
-		sequence, err := rewind(broker.Mark(mark))
-		if err == nil && sequence < mark.Sequence {
-			s.guard.incident(context.Background(), "the lake is ahead of the stream, which has lost its messages "+
-				"%d to %d; the lake keeps their rides, and takes none of them twice", sequence+1, mark.Sequence)
-		}
-		return sequence, err
-	})
+	s.after, err = s.table.Resume(streamID, func(mark lake.Mark) (uint64, error) { return rewind(broker.Mark(mark)) })
 	if err != nil {
 		return broker.Mark{}, asSinkError(err)
+	}
+	if lost, rewound := s.table.Rewound(); rewound {
+		s.guard.incident(context.Background(), "the lake is ahead of the stream, which has lost its messages "+
+			"%d to %d; the lake keeps their rides, and takes none of them twice", lost.To+1, lost.From)
 	}
 	s.streamID, s.batch = streamID, s.table.Begin(streamID)
 	return broker.Mark(s.after), nil

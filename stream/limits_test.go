@@ -47,7 +47,7 @@ func TestNATSWithLessStorageThanTheCapDoesNotWedge(t *testing.T) {
 func TestACheckpointThatDoesNotFitStopsTheWorkerAndLeavesNoChunks(t *testing.T) {
 	r := newRigWithNATS(t, `jetstream { store_dir: STORE }, max_payload: 16KB`)
 	r.config.CheckpointEvery = 50 * time.Millisecond
-	require.NoError(t, r.start().stop())
+	r.work(r.start(), 0, 0)
 	limit := func(bytes int64) (used uint64) {
 		chunks, err := r.output.JetStream.Stream(t.Context(), r.output.Stream()+"_CHECKPOINTS")
 		require.NoError(t, err)

@@ -195,7 +195,7 @@ func TestALostTailIsMadeAgain(t *testing.T) {
 
 func TestACheckpointOfANewerReleaseIsLeftAlone(t *testing.T) {
 	r := newRig(t)
-	require.NoError(t, r.start().stop())
+	r.work(r.start(), 0, 1)
 	store, err := state.Open(t.Context(), r.output.JetStream, r.config.Brokers.Name)
 	require.NoError(t, err)
 	claim, err := store.Claim(t.Context(), 0, "newer")
