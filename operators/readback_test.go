@@ -94,7 +94,8 @@ func TestWhateverIsAcceptedReadsBack(t *testing.T) {
 		w := newWorld(t, Defaults(), 1)
 		for range 20 {
 			key := edgeMembers(t, random, event.TripColumns[:keyColumns])
-			publishIfAccepted(w, tripLane, event.TripColumns, key+edgeMembers(t, random, event.TripColumns[keyColumns:]))
+			trip := key + edgeMembers(t, random, event.TripColumns[keyColumns:])
+			publishIfAccepted(w, tripLane, event.TripColumns, trip)
 			for range 2 { // The second may bring the tip.
 				fare := key + edgeMembers(t, random, event.FareColumns[keyColumns:])
 				publishIfAccepted(w, fareLane, event.FareColumns, fare)

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"hash/crc32"
@@ -82,7 +83,8 @@ func TestVersion1GoesOnWhole(t *testing.T) {
 				Fares:       Account{Read: 7, Joined: 5, Settling: 2},
 				Predictions: 5, Settled: 5,
 			}, progress.Ledger)
-			assert.Equal(t, Accuracy{Model: "builtin", Rides: 2, ErrorCents: 410, BaselineCents: 126}, progress.Accuracy[0])
+			ofOldModel := Accuracy{Model: "builtin", Rides: 2, ErrorCents: 410, BaselineCents: 126}
+			assert.Equal(t, ofOldModel, progress.Accuracy[0])
 			for line := range strings.Lines(string(version1File(t, "results"))) {
 				name, wantRows, _ := strings.Cut(line, " ")
 				r, err := report.Find(name)
@@ -153,7 +155,9 @@ func TestWhatIsUnknownIsNewer(t *testing.T) {
 	version1, latest := wholeSnapshots(t)
 	nextVersion := func(b []byte) []byte { return slices.Replace(b, 0, 1, snapshotVersion+1) }
 	oneMoreSection := func(b []byte) []byte { return append(b, 100) }
-	retagCabType := func(b []byte) []byte { return []byte(strings.Replace(string(b), "\x11\x0agreen", "\x70\x0agreen", 1)) }
+	retagCabType := func(b []byte) []byte {
+		return bytes.Replace(b, []byte("\x11\x0agreen"), []byte("\x70\x0agreen"), 1)
+	}
 	for name, snapshot := range map[string]Snapshot{
 		"a version":               latest.edited(JoinPart, nextVersion),
 		"a version beside damage": latest.edited(ReportsPart, nextVersion).with(JoinPart, nil),
