@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/md5"
 	"errors"
 	"fmt"
 	"reflect"
@@ -20,10 +21,10 @@ import (
 
 type ride [16]byte
 
-type position struct {
-	fares     bool
-	partition int32
-	offset    int64
+// content names a record. Its position cannot, since topics that are made anew use the same again.
+type content struct {
+	fares  bool
+	digest [16]byte
 }
 
 // story is all that was sent of one ride, and all that came of it.
@@ -54,24 +55,25 @@ func (p problems) err() (err error) {
 }
 
 func check(ctx context.Context, c *cluster, messages []message, status stream.Status) error {
-	p, rejected := problems{}, map[position]string{}
+	p, rejected := problems{}, map[content][]string{}
 	var want operators.Ledger
 	accounts := [2]*operators.Account{&want.Trips, &want.Fares}
 	for _, m := range messages {
 		if m.feed == 'r' {
-			p.expect(rejected[m.at] == "", "a record is rejected twice", m.at)
-			rejected[m.at] = m.reason
+			rejected[m.record] = append(rejected[m.record], m.reason)
 		}
 	}
 	stories := map[ride]*story{}
-	err := readKafka(ctx, c, status.Read(), func(record *kgo.Record) {
-		at, side := position{record.Topic == c.nats.FaresTopic, record.Partition, record.Offset}, 0
+	visit := func(record *kgo.Record) {
+		at, side := content{record.Topic == c.nats.FaresTopic, md5.Sum(record.Value)}, 0
 		if at.fares {
 			side = 1
 		}
 		var half message
-		garbage, reason, account := half.read(record.Value) != nil, rejected[at], accounts[side]
-		delete(rejected, at)
+		garbage, reason, account := half.read(record.Value) != nil, "", accounts[side]
+		if reasons := rejected[at]; len(reasons) > 0 {
+			reason, rejected[at] = reasons[0], reasons[1:]
+		}
 		p.expect(garbage == (reason == "malformed"), "garbage and malformed differ", at)
 		account.Read++
 		if count := map[string]*int64{"malformed": &account.Malformed, "duplicate": &account.Duplicate, "unmatched": &account.Unmatched}[reason]; count != nil {
@@ -91,11 +93,16 @@ func check(ctx context.Context, c *cluster, messages []message, status stream.St
 		} else if reason == "unmatched" {
 			s.gaveUp[side]++
 		}
-	})
-	if err != nil {
+	}
+	for _, record := range c.deleted {
+		visit(record)
+	}
+	if err := readKafka(ctx, c, status.Read()-int64(len(c.deleted)), visit); err != nil {
 		return err
 	}
-	p.expect(len(rejected) == 0, "a reject is of no record", len(rejected))
+	for record, reasons := range rejected {
+		p.expect(len(reasons) == 0, "a record is rejected twice, or was never sent", []any{record, reasons})
+	}
 
 	var tips int64
 	for _, m := range messages {

@@ -19,15 +19,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
-)
-
-// The duplicate window is cut, so that an outage can outlast it in seconds. A
-// frozen worker must outlast its session, but wake within that window.
-const (
-	duplicateWindow = 14 * time.Second
-	freeze          = 10 * time.Second
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 // cluster is the processes under test. The workers reach the brokers through proxies.
@@ -38,11 +35,18 @@ type cluster struct {
 
 	ending      bool // once every window is to close
 	natsProgram string
-	servers     [3]*process
+	servers     []*process
 	workers     [3]*process
 	proxies     []*proxy // Kafka's, then NATS's
 	brokers     broker.Config
 	nats        *broker.NATS
+
+	accept  stream.Change // by workers that start now
+	load    *load
+	watcher *watcher
+	// deleted holds the records of topics that have been deleted.
+	deleted   []*kgo.Record
+	lakeRides int64
 }
 
 func (c *cluster) path(names ...string) string { return filepath.Join(c.dir, filepath.Join(names...)) }
@@ -52,10 +56,15 @@ func (c *cluster) address(offset int) string   { return fmt.Sprint("127.0.0.1:",
 const (
 	kafkaPort, kafkaProxy          = 0, 2
 	natsPort, routePort, natsProxy = 5, 10, 15
+	trialPort                      = 19
 )
 
 func (c *cluster) urls(offset int) string {
-	return fmt.Sprintf("nats://%s,nats://%s,nats://%s", c.address(offset), c.address(offset+1), c.address(offset+2))
+	var urls []string
+	for i := range c.servers {
+		urls = append(urls, "nats://"+c.address(offset+i))
+	}
+	return strings.Join(urls, ",")
 }
 
 func (c *cluster) start(ctx context.Context) (err error) {
@@ -65,7 +74,12 @@ func (c *cluster) start(ctx context.Context) (err error) {
 			return fmt.Errorf("%w: %s", err, output)
 		}
 	}
-	for _, route := range [][2]int{{kafkaProxy, kafkaPort}, {natsProxy, natsPort}, {natsProxy + 1, natsPort + 1}, {natsProxy + 2, natsPort + 2}} {
+	c.servers = make([]*process, c.replicas)
+	routes := [][2]int{{kafkaProxy, kafkaPort}}
+	for i := range c.servers {
+		routes = append(routes, [2]int{natsProxy + i, natsPort + i})
+	}
+	for _, route := range routes {
 		p, err := newProxy(c.address(route[0]), c.address(route[1]))
 		if err != nil {
 			return err
@@ -76,7 +90,7 @@ func (c *cluster) start(ctx context.Context) (err error) {
 		return err
 	}
 	_, err = c.script(ctx, "start")
-	if err := errors.Join(err, c.startServer(0), c.startServer(1), c.startServer(2)); err != nil {
+	if err := errors.Join(err, c.startServers()); err != nil {
 		return err
 	}
 	c.brokers = broker.Config{Kafka: []string{c.address(kafkaProxy)}, NATS: c.urls(natsPort)}
@@ -86,22 +100,14 @@ func (c *cluster) start(ctx context.Context) (err error) {
 				return err
 			}
 		}
-		if err := c.nats.EnsureStream(ctx); err != nil {
-			return err
-		}
-		out, err := c.nats.JetStream.Stream(ctx, c.nats.Stream())
-		if err == nil {
-			config := out.CachedInfo().Config
-			config.Duplicates = duplicateWindow
-			_, err = c.nats.JetStream.UpdateStream(ctx, config)
-		}
+		_, err = outlog.Log{NATS: c.nats}.Ensure(ctx)
 		return err
 	})
 	return errors.Join(err, c.scale(3))
 }
 
 func (c *cluster) stop() {
-	for _, p := range append(c.workers[:], c.servers[:]...) {
+	for _, p := range append(c.workers[:], c.servers...) {
 		p.end(syscall.SIGKILL)
 	}
 	_, _ = c.script(context.Background(), "stop")
@@ -121,9 +127,23 @@ func (c *cluster) script(ctx context.Context, action string) (string, error) {
 
 func (c *cluster) store(server int) string { return c.path(fmt.Sprint("nats", server)) }
 
+func (c *cluster) startServers() (err error) {
+	for i := range c.servers {
+		err = errors.Join(err, c.startServer(i))
+	}
+	return err
+}
+
 func (c *cluster) startServer(i int) (err error) {
-	c.servers[i], err = c.launch(fmt.Sprint("nats", i), c.natsProgram, "--name", strconv.Itoa(i), "--addr", "127.0.0.1", "--port", strconv.Itoa(c.port+natsPort+i),
-		"--jetstream", "--store_dir", c.store(i), "--cluster_name", "faults", "--cluster", "nats://"+c.address(routePort+i), "--routes", c.urls(routePort), "--no_advertise")
+	args := []string{
+		"--name", strconv.Itoa(i), "--addr", "127.0.0.1", "--port", strconv.Itoa(c.port + natsPort + i),
+		"--jetstream", "--store_dir", c.store(i),
+	}
+	if len(c.servers) > 1 {
+		args = append(args, "--cluster_name", "faults", "--cluster", "nats://"+c.address(routePort+i),
+			"--routes", c.urls(routePort), "--no_advertise")
+	}
+	c.servers[i], err = c.launch(fmt.Sprint("nats", i), c.natsProgram, args...)
 	return err
 }
 
@@ -131,14 +151,28 @@ func (c *cluster) flags(nats int) []string {
 	return []string{"--kafka", c.address(kafkaProxy), "--nats", c.urls(nats), "--lake", c.path("lake")}
 }
 
-func (c *cluster) startWorker(i int) (err error) {
+func (c *cluster) workerArgs() []string {
 	window := c.window.String()
 	if c.ending {
 		window = "1ms"
 	}
-	c.workers[i], err = c.launch(fmt.Sprint("worker", i), c.program, append(c.flags(natsProxy), "run", fmt.Sprint("--shards=", c.shards), "--checkpoint-every=2s", "--lake-every=5s",
-		"--max-stream-size=600MB", "--window", window, "--tip-wait", window)...)
+	args := append(c.flags(natsProxy), "run", fmt.Sprint("--shards=", c.shards), "--checkpoint-every=2s",
+		"--lake-every=5s", "--max-stream-size=600MB", "--window", window, "--tip-wait", window)
+	if c.accept != "" {
+		args = append(args, "--accept", string(c.accept))
+	}
+	return args
+}
+
+func (c *cluster) startWorker(i int) (err error) {
+	c.workers[i], err = c.launch(fmt.Sprint("worker", i), c.program, c.workerArgs()...)
 	return err
+}
+
+func (c *cluster) killWorkers() {
+	for _, worker := range c.workers {
+		worker.end(syscall.SIGKILL)
+	}
 }
 
 // scale stops workers cleanly, or starts them, until so many run.
@@ -160,7 +194,7 @@ func (c *cluster) died() (err error) {
 		if worker.running() || worker.ended {
 			continue
 		}
-		if logged, _ := os.ReadFile(worker.log); strings.Contains(string(logged[min(worker.logStart, len(logged)):]), "Ctrl-C stops") {
+		if worker.began() || strings.Contains(worker.logged(), "--accept") {
 			return fmt.Errorf("worker %d exited: see %s", i, worker.log)
 		}
 		err = errors.Join(err, c.startWorker(i))
@@ -169,8 +203,9 @@ func (c *cluster) died() (err error) {
 }
 
 // awaitProgress returns while output flows, so that each fault meets work under way.
-func (c *cluster) awaitProgress(ctx context.Context, w *watcher) error {
+func (c *cluster) awaitProgress(ctx context.Context) error {
 	const enough = 300
+	w := c.watcher
 	from, started := w.seen.Load(), time.Now()
 	for w.seen.Load() < from+enough {
 		if time.Since(started) > 3*time.Minute {
@@ -196,33 +231,54 @@ func ask[Row any](ctx context.Context, c *cluster, args ...string) (rows []Row, 
 	return rows, nil
 }
 
+// await returns the status once it holds.
+func (c *cluster) await(ctx context.Context, holds func(*stream.Status) bool) (status stream.Status, err error) {
+	err = retry(ctx, func() error {
+		answer, err := ask[stream.Status](ctx, c, "status")
+		if err := errors.Join(err, c.died()); err != nil {
+			return err
+		}
+		if status = answer[0]; holds(&status) {
+			return nil
+		}
+		return fmt.Errorf("it does not settle: %+v", status)
+	})
+	return status, err
+}
+
+func hasNoLag(status *stream.Status) bool { return status.Lag == 0 }
+
 // settle lets the workers finish, ends every window, and stops them.
-func (c *cluster) settle(ctx context.Context, w *watcher) (status stream.Status, err error) {
-	await := func(done func() bool) error {
-		return retry(ctx, func() error {
-			answer, err := ask[stream.Status](ctx, c, "status")
-			if err := errors.Join(err, c.died()); err != nil {
-				return err
-			}
-			if status = answer[0]; done() {
-				return nil
-			}
-			return fmt.Errorf("it does not settle: %+v", status)
-		})
-	}
-	if err := errors.Join(c.scale(3), await(func() bool { return status.Lag == 0 })); err != nil {
+func (c *cluster) settle(ctx context.Context) (status stream.Status, err error) {
+	if err := c.scale(3); err != nil {
 		return status, err
 	}
-	c.ending = true
+	if status, err = c.await(ctx, hasNoLag); err != nil {
+		return status, err
+	}
+	c.ending, c.accept = true, stream.ChangedSettings
 	if err := errors.Join(c.scale(0), c.scale(1)); err != nil {
 		return status, err
 	}
-	err = await(func() bool {
+	status, err = c.await(ctx, func(s *stream.Status) bool {
 		last, err := c.nats.LastSequence(ctx)
-		return status.Trips.Waiting+status.Fares.Waiting == 0 && status.Settled == status.Predictions && status.Lag == 0 &&
-			err == nil && w.last.Load() == last && status.Lake != nil && status.Lake.Sequence == last
+		return s.Trips.Waiting+s.Fares.Waiting == 0 && s.Settled == s.Predictions && s.Lag == 0 &&
+			err == nil && c.watcher.last.Load() == last && s.Lake != nil && s.Lake.Sequence == last
 	})
 	return status, errors.Join(err, c.scale(0))
+}
+
+// checkLakeGrows fails if the lake has fewer rides than when it was last looked at.
+func (c *cluster) checkLakeGrows() error {
+	table, err := lake.Open(c.path("lake"), lake.Latest)
+	if err != nil {
+		return err
+	}
+	if table.Rows() < c.lakeRides {
+		return fmt.Errorf("the lake has gone from %d rides to %d", c.lakeRides, table.Rows())
+	}
+	c.lakeRides = table.Rows()
+	return nil
 }
 
 func retry(ctx context.Context, try func() error) error {
@@ -230,56 +286,5 @@ func retry(ctx context.Context, try func() error) error {
 		if err := try(); err == nil || time.Since(started) > 3*time.Minute || broker.Pause(ctx, 500*time.Millisecond) != nil {
 			return err
 		}
-	}
-}
-
-// process is a child whose output goes to a log.
-type process struct {
-	*os.Process
-	log      string
-	logStart int
-	exited   chan struct{}
-	ended    bool // by us
-}
-
-func (c *cluster) launch(name, program string, args ...string) (*process, error) {
-	file, err := os.OpenFile(c.path(name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	start, _ := file.Seek(0, io.SeekEnd)
-	cmd := exec.Command(program, args...)
-	cmd.Stderr = struct{ io.Writer }{file} // through a pipe, which a full disk does not stop
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	p := &process{Process: cmd.Process, log: file.Name(), logStart: int(start), exited: make(chan struct{})}
-	go func() { _ = cmd.Wait(); _ = file.Close(); close(p.exited) }()
-	return p, nil
-}
-
-func (p *process) running() bool {
-	if p == nil {
-		return false
-	}
-	select {
-	case <-p.exited:
-		return false
-	default:
-		return true
-	}
-}
-
-// end signals a process and waits for it, as a supervisor would: not for ever.
-func (p *process) end(signal syscall.Signal) {
-	if p == nil {
-		return
-	}
-	p.ended = true
-	_ = p.Signal(signal) // It may have gone.
-	select {
-	case <-p.exited:
-	case <-time.After(30 * time.Second):
-		p.end(syscall.SIGKILL)
 	}
 }

@@ -24,6 +24,9 @@ type fault struct {
 	inject func(*cluster, context.Context) error
 }
 
+// freeze outlasts a worker's session in the consumer group.
+const freeze = 10 * time.Second
+
 // The weights favour what is over quickly.
 var faults = []fault{
 	{"kill-worker", 5, func(c *cluster, _ context.Context) error {
@@ -48,13 +51,17 @@ var faults = []fault{
 	}},
 	{"full-disk", 6, (*cluster).fillDisk},
 	{"long-downtime", 1, func(c *cluster, ctx context.Context) error {
-		for _, worker := range c.workers {
-			worker.end(syscall.SIGKILL)
-		}
-		return errors.Join(broker.Pause(ctx, duplicateWindow+2*time.Second), c.scale(3))
+		c.killWorkers()
+		return errors.Join(broker.Pause(ctx, freeze), c.scale(3))
 	}},
 	{"lost-tail", 1, func(c *cluster, ctx context.Context) error { return c.losePower(ctx, false) }},
 	{"older-state", 1, func(c *cluster, ctx context.Context) error { return c.losePower(ctx, true) }},
+	{"remake-topics", 1, (*cluster).remakeTopics},
+	{"stray-standby", 3, (*cluster).startStrayStandby},
+	{"other-nats", 2, (*cluster).startWithOtherNATS},
+	{"delete-stream", 1, func(c *cluster, ctx context.Context) error { return c.loseStream(ctx, c.deleteStream) }},
+	{"purge-stream", 1, func(c *cluster, ctx context.Context) error { return c.loseStream(ctx, c.purgeStream) }},
+	{"remove-lake", 1, (*cluster).removeLake},
 }
 
 // choose gives one of each kind first, and then any.
@@ -83,7 +90,7 @@ func (c *cluster) killLeader(ctx context.Context) error {
 	leader := 0
 	err := retry(ctx, func() error {
 		out, err := c.nats.JetStream.Stream(ctx, c.nats.Stream())
-		if err == nil {
+		if err == nil && len(c.servers) > 1 {
 			leader, err = strconv.Atoi(out.CachedInfo().Cluster.Leader)
 		}
 		return err
@@ -114,8 +121,9 @@ func (c *cluster) losePower(ctx context.Context, everything bool) error {
 	if !everything {
 		err := retry(ctx, func() error {
 			out, err := c.nats.JetStream.Stream(ctx, c.nats.Stream())
-			if err == nil {
-				parts = []string{"jetstream/$G/streams/" + c.nats.Stream(), "jetstream/$SYS/_js_/" + out.CachedInfo().Cluster.RaftGroup}
+			parts = []string{"jetstream/$G/streams/" + c.nats.Stream()}
+			if err == nil && len(c.servers) > 1 {
+				parts = append(parts, "jetstream/$SYS/_js_/"+out.CachedInfo().Cluster.RaftGroup)
 			}
 			return err
 		})
@@ -147,5 +155,5 @@ func (c *cluster) losePower(ctx context.Context, everything bool) error {
 		server.end(syscall.SIGKILL)
 	}
 	err = each(func(live, kept string) error { return errors.Join(os.RemoveAll(live), os.Rename(kept, live)) })
-	return errors.Join(err, c.startServer(0), c.startServer(1), c.startServer(2))
+	return errors.Join(err, c.startServers())
 }

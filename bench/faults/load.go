@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 type load struct {
 	*cluster
 	allowed atomic.Int64
+	// sending is held by a fault during which nothing may be sent.
+	sending sync.Mutex
 }
 
 func (l *load) run(ctx context.Context) error {
@@ -28,6 +31,8 @@ func (l *load) run(ctx context.Context) error {
 	defer publisher.Close()
 	var batch []broker.Record
 	send := func() error {
+		l.sending.Lock()
+		defer l.sending.Unlock()
 		// Sending a whole batch again makes more repeats, as a real producer would.
 		err := retry(ctx, func() error { return publisher.Publish(ctx, batch) })
 		batch = nil

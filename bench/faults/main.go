@@ -22,15 +22,14 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 type settings struct {
-	faults, rides, port, shards int
-	seed                        uint64
-	only, program               string
-	window                      time.Duration
+	faults, rides, port int
+	shards, replicas    int
+	seed                uint64
+	only, program       string
+	window              time.Duration
 }
 
 func main() {
@@ -38,6 +37,7 @@ func main() {
 	flag.IntVar(&s.faults, "faults", len(faults), "how many faults to inject; the first are one of each kind")
 	flag.IntVar(&s.rides, "rides", 60_000, "how many rides to send")
 	flag.IntVar(&s.shards, "shards", 4, "how many shards the pipeline has")
+	flag.IntVar(&s.replicas, "replicas", 3, "how many servers NATS has: 1 or 3")
 	flag.Uint64Var(&s.seed, "seed", 1, "the seed of the rides and the faults")
 	flag.IntVar(&s.port, "port", 28000, "the first of 20 free ports")
 	flag.StringVar(&s.only, "only", "", "the kinds of fault to inject, between commas")
@@ -64,37 +64,35 @@ func run(ctx context.Context, s settings, dir string) error {
 		return err
 	}
 	started := time.Now()
-	watching, stopWatching := context.WithCancel(ctx)
-	defer stopWatching()
-	watcher := &watcher{nats: c.nats}
-	var background errgroup.Group
-	background.Go(func() error { return watcher.run(watching) })
-	load := &load{cluster: c}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	c.watcher, c.load = &watcher{nats: c.nats}, &load{cluster: c}
+	c.watcher.start(ctx)
 	sent := make(chan error, 1)
-	go func() { sent <- load.run(watching) }()
+	go func() { sent <- c.load.run(ctx) }()
 
 	counts := map[string]int{}
 	for i := range s.faults {
 		f := c.choose(i)
-		load.allowed.Store(int64(s.rides) * int64(i+1) / int64(s.faults+1))
-		if err := c.awaitProgress(ctx, watcher); err != nil {
+		c.load.allowed.Store(int64(s.rides) * int64(i+1) / int64(s.faults+1))
+		if err := errors.Join(c.awaitProgress(ctx), c.checkLakeGrows()); err != nil {
 			return err
 		}
-		log.Printf("fault %d of %d: %s, at message %d", i+1, s.faults, f.name, watcher.last.Load())
+		log.Printf("fault %d of %d: %s, at message %d", i+1, s.faults, f.name, c.watcher.last.Load())
 		if err := errors.Join(f.inject(c, ctx), c.died()); err != nil {
 			return fmt.Errorf("%s: %w", f.name, err)
 		}
 		counts[f.name]++
 	}
-	load.allowed.Store(int64(s.rides) + 1)
+	c.load.allowed.Store(int64(s.rides) + 1)
 	if err := <-sent; err != nil {
 		return err
 	}
-	status, err := c.settle(ctx, watcher)
-	if stopWatching(); errors.Join(err, background.Wait()) != nil {
-		return errors.Join(err, background.Wait())
+	status, err := c.settle(ctx)
+	if err := errors.Join(err, c.watcher.stop()); err != nil {
+		return err
 	}
-	if err := check(ctx, c, watcher.messages, status); err != nil {
+	if err := check(ctx, c, slices.Concat(c.watcher.earlier, c.watcher.messages), status); err != nil {
 		return err
 	}
 	var kinds []string

@@ -19,11 +19,12 @@ import (
 // message is what the checker needs of one in the stream.
 type message struct {
 	stamp   int64
-	feed    byte // the first letter of its name
+	feed    byte // the first letter of its name, or 0
 	settled bool
 	ride    ride
 	tip     int64 // in cents, or -1
-	at      position
+	shard   int
+	record  content // of a reject
 	reason  string
 }
 
@@ -31,15 +32,39 @@ type message struct {
 // tail, so does the copy: what counts is what the stream ends up having held.
 type watcher struct {
 	nats       *broker.NATS
-	messages   []message // by sequence, from 1
+	earlier    []message // of streams that were lost
+	messages   []message // by sequence, from the one after base
+	base       uint64
 	last, seen atomic.Uint64
+	stop       func() error
+}
+
+func (w *watcher) start(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	result := make(chan error, 1)
+	go func() { result <- w.run(ctx) }()
+	w.stop = func() error {
+		cancel()
+		return <-result
+	}
+}
+
+// replaceStream keeps each shard's messages up to the sequence that it goes back to. The rest
+// will be made again in a new stream, after base.
+func (w *watcher) replaceStream(keptThrough []uint64, base uint64) {
+	for i, m := range w.messages {
+		if w.base+uint64(i)+1 <= keptThrough[m.shard] {
+			w.earlier = append(w.earlier, m)
+		}
+	}
+	w.messages, w.base = nil, base
 }
 
 func (w *watcher) run(ctx context.Context) error {
 	for broker.Pause(ctx, 100*time.Millisecond) == nil {
 		var mark broker.Mark
 		if n := len(w.messages); n > 0 {
-			mark = broker.Mark{Sequence: uint64(n), Stamp: w.messages[n-1].stamp}
+			mark = broker.Mark{Sequence: w.base + uint64(n), Stamp: w.messages[n-1].stamp}
 		}
 		connected, cancel := w.nats.WhileConnected(ctx)
 		err := w.follow(connected, mark)
@@ -55,22 +80,27 @@ func (w *watcher) follow(ctx context.Context, mark broker.Mark) error {
 	if err != nil {
 		return nil // It is tried again.
 	}
-	w.messages = w.messages[:after]
+	after = max(after, w.base)
+	w.messages = w.messages[:after-w.base]
 	w.last.Store(after)
 	for in, err := range w.nats.Read(ctx, broker.Span{After: after, Follow: true}) {
 		if err != nil {
 			return nil
 		}
-		if in.Sequence != uint64(len(w.messages))+1 {
-			return fmt.Errorf("the stream jumps from %d to %d", len(w.messages), in.Sequence)
+		if in.Sequence != w.last.Load()+1 {
+			return fmt.Errorf("the stream jumps from %d to %d", w.last.Load(), in.Sequence)
 		}
-		m := message{stamp: in.Stamp, feed: in.Subject[strings.IndexByte(in.Subject, '.')+1]}
+		origin, isOutput := in.Origin()
+		m := message{stamp: in.Stamp, shard: origin.Shard}
+		if isOutput {
+			m.feed = in.Subject[strings.IndexByte(in.Subject, '.')+1]
+		}
 		if err := m.read(in.Data); err != nil {
 			return fmt.Errorf("message %d: %w", in.Sequence, err)
 		}
 		w.messages = append(w.messages, m)
 		w.last.Store(in.Sequence)
-		if m.feed != 'h' {
+		if isOutput && m.feed != 'h' {
 			w.seen.Add(1)
 		}
 	}
@@ -103,11 +133,10 @@ func (m *message) read(data []byte) error {
 			m.reason, err = d.Str()
 		case "topic":
 			text, err = d.Str()
-			m.at.fares = strings.HasSuffix(text, "fares")
-		case "partition":
-			m.at.partition, err = d.Int32()
-		case "offset":
-			m.at.offset, err = d.Int64()
+			m.record.fares = strings.HasSuffix(text, "fares")
+		case "record":
+			text, err = d.Str()
+			m.record.digest = md5.Sum([]byte(text))
 		default:
 			err = d.Skip()
 		}
