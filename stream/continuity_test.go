@@ -129,9 +129,8 @@ func TestAMessageThatCannotBeReadIsSetAside(t *testing.T) {
 	assert.Contains(t, string(kept), unreadableFare)
 }
 
-const unreadableFare = `"fare_amount":10000000000.00`
+const unreadableFare = `"fare_amount":"unreadable"`
 
-// unreadableCopy returns a prediction as format 1 published it for a fare of 9999999999.999.
 func (r *rig) unreadableCopy(message broker.Message) *nats.Msg {
 	body := regexp.MustCompile(`"fare_amount":[0-9.]+`).ReplaceAllString(string(message.Data), unreadableFare)
 	header := nats.Header{}

@@ -123,7 +123,7 @@ func TestASettlementKeepsItsPredictionWhenTheModelChangesBeforeACrash(t *testing
 	require.NoError(t, r.registry().Add(t.Context(), &other))
 	require.NoError(t, r.registry().Promote(t.Context(), other.Name))
 	r.config.Lake = t.TempDir()
-	w = r.start()
+	w = r.accepting(stream.ChangedLake)
 	r.send(r.half(fares, 0, 1, generous))
 	status := r.drained(w, 3)
 	assert.Equal(t, [2]string{"other", "builtin"}, [2]string{status.Model, status.Accuracy[0].Model})

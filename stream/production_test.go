@@ -73,7 +73,7 @@ func TestAFullStreamDropsOnlyWhatIsInTheLake(t *testing.T) {
 	assert.Less(t, extent.Bytes, 2*r.config.MaxStreamBytes)
 	gap, ok := errors.AsType[*broker.GapError](follow())
 	require.True(t, ok, "an overtaken subscriber is told")
-	assert.Equal(t, broker.GapError{From: 2, To: extent.First - 1}, *gap)
+	assert.Equal(t, broker.GapError{From: 3, To: extent.First - 1}, *gap)
 }
 
 // onFolder runs a subtest on embedded brokers, which stop when it ends.

@@ -140,7 +140,7 @@ paths:
                     detail: *string
                     topic: *string
                     partition: *count
-                    offset: *count
+                    offset: { type: integer, description: Negative if the record was of a topic that has since been replaced. }
                     record: *string
                     record_base64: { type: string, format: byte }
                     truncated: { type: boolean }
