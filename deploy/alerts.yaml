@@ -51,7 +51,7 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.pipeline }} rejects many records, mostly as {{ $labels.cause }}." }
       - alert: TipstreamHadAnIncident
-        expr: max by (pipeline) (increase(tipstream_incidents_total[1h])) > 0
+        expr: min by (pipeline) (tipstream_incident_age_seconds) < 3600
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.pipeline }} has skipped data or made it again. tipstream status says what." }
       - alert: TipstreamLakeHasSetMessagesAside

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -24,9 +27,12 @@ func (g *guard) ensureOutput(ctx context.Context) (*state.Identity, error) {
 	for {
 		// The identity is read first. If it is still the same when it is stored, the stream is the newer.
 		identity, err := g.store.Identity(ctx)
-		if err != nil {
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, g.stateIsMissing(err)
+		} else if err != nil {
 			return nil, err
 		}
+		g.stateMissingSince.Store(nil)
 		if known := g.identity(); identity.Pipeline == "" || known != nil && known.Pipeline != identity.Pipeline {
 			return nil, fatalError{errStateLost}
 		}
@@ -51,7 +57,17 @@ func (g *guard) ensureOutput(ctx context.Context) (*state.Identity, error) {
 }
 
 var errStateLost = errors.New("NATS no longer has the pipeline's state: restore it from a backup, " +
-	"or start the worker again to make a new pipeline")
+	"or run once with --accept group to make a new pipeline, which reads the topics from their start")
+
+// stateIsMissing waits a while before it gives up, since a server that is starting may not yet know every stream.
+func (g *guard) stateIsMissing(err error) error {
+	const patience = 10 * time.Second
+	g.stateMissingSince.CompareAndSwap(nil, new(time.Now()))
+	if since := g.stateMissingSince.Load(); since != nil && time.Since(*since) > patience {
+		return fatalError{errStateLost}
+	}
+	return err
+}
 
 // hasLostMessages reports whether a message that is still needed has gone.
 func (g *guard) hasLostMessages(ctx context.Context, identity *state.Identity, extent broker.Extent) (bool, error) {

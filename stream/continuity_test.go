@@ -161,3 +161,13 @@ func TestManyRejectsAreInTheLogAndTheStatus(t *testing.T) {
 	require.NoError(t, err)
 	assert.Regexp(t, `WARN.* records were rejected.*pickup_datetime is missing`, string(logged))
 }
+
+func TestAWorkerStopsWhenThePipelinesStateIsDeleted(t *testing.T) {
+	r := newRig(t)
+	w := r.start()
+	r.rides(0, 10)
+	r.drained(w, 20)
+	require.NoError(t, r.output.JetStream.DeleteKeyValue(t.Context(), r.output.Stream()+"_STATE"))
+	<-w.done
+	require.ErrorContains(t, w.stop(), "NATS no longer has the pipeline's state")
+}

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -32,10 +31,10 @@ type guard struct {
 	log     *slog.Logger
 
 	// repartitioned gets a value when the topics have gained partitions.
-	repartitioned chan struct{}
-	partitions    [2]int
-	known         atomic.Pointer[state.Identity]
-	unreadPolicy  trouble.Log
+	repartitioned     chan struct{}
+	partitions        [2]int
+	known             atomic.Pointer[state.Identity]
+	stateMissingSince atomic.Pointer[time.Time]
 }
 
 // identity returns the pipeline's, as it was last read.
@@ -59,11 +58,10 @@ func (g *guard) observe(ctx context.Context, identity *state.Identity) (*surroun
 	if s.topics, err = g.kafka.DescribeTopics(ctx); err != nil {
 		return nil, fmt.Errorf("asking Kafka about the topics: %w", err)
 	}
-	if s.compacted, err = g.kafka.CompactedTopics(ctx); err != nil {
+	if s.compacted, err = g.kafka.CompactedTopics(ctx); broker.IsUnauthorized(err) && !s.topics.Missing() {
+		s.compacted, s.policyUnseen = s.names[:], true
+	} else if err != nil {
 		s.compacted = identity.Compacted
-		if broker.IsUnauthorized(err) {
-			g.unreadPolicy.Once("cannot see whether the topics are compacted: allow DescribeConfigs on them", err)
-		}
 	}
 	if g.config.Lake == "" {
 		return s, nil
@@ -99,7 +97,7 @@ func (g *guard) admit(ctx context.Context, groupOwner string, makeTopics func(co
 		}
 	}
 
-	if min(found.topics.Partitions[0], found.topics.Partitions[1]) == 0 {
+	if found.topics.Missing() {
 		if err := makeTopics(ctx); err != nil {
 			return err
 		}
@@ -192,7 +190,7 @@ func (g *guard) watch(ctx context.Context) error {
 	for broker.Pause(ctx, guardEvery) == nil {
 		difference, err := g.check(ctx)
 		switch {
-		case errors.Is(err, state.ErrNewer):
+		case errors.Is(err, state.ErrNewer), isFatal(err):
 			return fatalError{err}
 		case err != nil: // The tasks report it if a broker is down.
 		case difference != nil && suspected != nil && *difference == *suspected:

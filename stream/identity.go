@@ -41,9 +41,11 @@ func (e *MismatchError) Error() string {
 
 // surroundings is what a worker finds around it.
 type surroundings struct {
-	names     [2]string // of the topics
-	topics    broker.Topics
-	compacted []string
+	names  [2]string // of the topics
+	topics broker.Topics
+	// compacted names the topics that are or, with policyUnseen, may be.
+	compacted    []string
+	policyUnseen bool
 	// lake is the id of the table at lakePath, or empty if there is none.
 	lake, lakePath string
 	settings       settings
@@ -83,15 +85,21 @@ func (s *surroundings) otherTopics(identity *state.Identity) *MismatchError {
 
 func (s *surroundings) compaction(identity *state.Identity) *MismatchError {
 	for _, topic := range s.compacted {
-		if !slices.Contains(identity.Compacted, topic) {
-			return &MismatchError{
-				Change: CompactedTopics,
-				What: fmt.Sprintf("the topic %s has cleanup.policy=compact, so Kafka keeps only the last record of "+
-					"each key, which is one ride for each cab", topic),
-				Remedy:  "set its cleanup.policy to delete",
-				Outcome: "say that each ride has a key of its own there",
-			}
+		if slices.Contains(identity.Compacted, topic) {
+			continue
 		}
+		e := &MismatchError{
+			Change: CompactedTopics,
+			What: fmt.Sprintf("the topic %s has cleanup.policy=compact, so Kafka keeps only the last record of "+
+				"each key, which is one ride for each cab", topic),
+			Remedy:  "set its cleanup.policy to delete",
+			Outcome: "say that each ride has a key of its own there",
+		}
+		if s.policyUnseen {
+			e.What = fmt.Sprintf("Kafka does not let us see whether the topic %s is compacted, which would lose rides", topic)
+			e.Remedy, e.Outcome = "allow DescribeConfigs on both topics", "say that neither is"
+		}
+		return e
 	}
 	return nil
 }

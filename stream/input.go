@@ -3,6 +3,7 @@ package stream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -38,11 +39,14 @@ type input struct {
 func (in *input) open(
 	ctx context.Context, pipeline *operators.Pipeline, checkpoint *state.Checkpoint, identity *state.Identity,
 ) (moved bool, err error) {
-	counts, err := in.kafka.PartitionCounts(ctx)
-	if err != nil {
+	found := surroundings{names: in.layout.Topics}
+	if found.topics, err = in.kafka.DescribeTopics(ctx); err != nil {
 		return false, err
 	}
-	if err := checkPartitions(in.layout, counts); err != nil {
+	if mismatch := found.otherTopics(identity); mismatch != nil {
+		return false, errors.New(mismatch.What) // The guard stops the worker if that lasts.
+	}
+	if err := checkPartitions(in.layout, found.topics.Partitions); err != nil {
 		return false, fatalError{err}
 	}
 	before := pipeline.Progress().Offsets

@@ -65,7 +65,7 @@ func (w *Worker) setUp(ctx context.Context) error {
 	w.config.Join.Shards = w.store.Layout.Shards
 	w.guard = &guard{
 		kafka: w.Kafka, outlog: w.outlog, store: w.store, replays: w.replays, config: &w.config, log: w.config.Log,
-		repartitioned: make(chan struct{}, 1), unreadPolicy: trouble.Log{Logger: w.config.Log},
+		repartitioned: make(chan struct{}, 1),
 	}
 	makeTopics := func(ctx context.Context) error {
 		_, err := w.awaitTopics(ctx)

@@ -101,10 +101,7 @@ func (w *Worker) Run(ctx context.Context) error {
 
 // runTerms takes part in the group, and says at the start of each term whether the worker leads.
 func (w *Worker) runTerms(ctx context.Context, lead func(bool)) error {
-	group, err := w.Kafka.JoinGroup(w.store.Layout.Shards, w.guard.identity().Pipeline)
-	if err != nil {
-		return err
-	}
+	group := w.Kafka.NewGroup(w.store.Layout.Shards, w.guard.identity().Pipeline)
 	defer group.Leave()
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -120,7 +117,7 @@ func (w *Worker) runTerms(ctx context.Context, lead func(bool)) error {
 	for ctx.Err() == nil {
 		term, err := group.NextTerm(ctx)
 		if err != nil {
-			if ctx.Err() == nil {
+			if broker.Pause(ctx, 250*time.Millisecond) == nil {
 				failure.Report("waiting for Kafka's consumer group", err)
 			}
 			continue

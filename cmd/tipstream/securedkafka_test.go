@@ -68,8 +68,10 @@ super.users=User:ANONYMOUS`, append(ports, own, clientAuthority)...)
 		require.NoError(t, altered.Error())
 	}
 	for _, permission := range []*kadm.ACLBuilder{
-		kadm.NewACLs().Topics("taxi").Operations(kadm.OpRead, kadm.OpCreate, kadm.OpWrite),
+		kadm.NewACLs().Topics("taxi").Operations(kadm.OpRead, kadm.OpCreate, kadm.OpWrite, kadm.OpDescribeConfigs),
 		kadm.NewACLs().Groups("taxi").Operations(kadm.OpRead),
+		kadm.NewACLs().Topics("unseen").Groups("unseen").Operations(kadm.OpRead),
+		kadm.NewACLs().Topics("unseen").Operations(kadm.OpCreate),
 	} {
 		_, err := admin.CreateACLs(t.Context(), permission.ResourcePatternType(kadm.ACLPatternPrefixed).Allow("User:fleet"))
 		require.NoError(t, err)
@@ -82,6 +84,7 @@ super.users=User:ANONYMOUS`, append(ports, own, clientAuthority)...)
 	s.refused("--kafka-tls", sasl, "--kafka-user=fleet", "--kafka-password-file=right")
 	s.refused("--kafka-cert", mutual, trust)
 	s.refused("permissions", mutual, trust, "--kafka-cert", client, "--name=forbidden")
+	s.refused("allow DescribeConfigs", mutual, trust, "--kafka-cert", client, "--name=unseen")
 	for _, mechanism := range []string{"plain", "scram-sha-256", "scram-sha-512"} {
 		login := []string{sasl, trust, "--kafka-user=fleet", "--kafka-sasl", mechanism, "--name=taxi-" + mechanism}
 		s.refused("refused the credentials", append(login, "--kafka-password-file=wrong")...)

@@ -16,76 +16,42 @@ import (
 	"github.com/tipstream/tipstream/event"
 )
 
-// Group is one worker's membership of the pipeline's consumer group.
+const (
+	// The session bounds a takeover after a crash, the heartbeat one after a stop.
+	sessionTimeout, heartbeatEvery = 8 * time.Second, 500 * time.Millisecond
+	// rebalanceTimeout is how long the group waits for a worker to finish a term.
+	rebalanceTimeout = 30 * time.Second
+	protocolType     = "consumer"
+)
+
+// Group is one worker's membership of the pipeline's consumer group. It does not use kafka-go's
+// ConsumerGroup, which asks Kafka to make the topics if they have been deleted.
 type Group struct {
 	kafka      *Kafka
-	group      *kafka.ConsumerGroup
+	client     kafka.Client
 	shards     int
 	pipelineID string
+	started    time.Time
+	memberID   string
 }
 
-// JoinGroup starts to take part in sharing out the pipeline's shards. Kafka lets in only workers
-// with the same pipeline id as those that are there.
-//
-// It does not watch the topics for new partitions: kafka-go would make them again if they were deleted.
-func (k *Kafka) JoinGroup(shards int, pipelineID string) (*Group, error) {
-	group, err := kafka.NewConsumerGroup(kafka.ConsumerGroupConfig{
-		ID:             k.Name,
-		Brokers:        k.Kafka,
-		Dialer:         &kafka.Dialer{ClientID: "tipstream", Timeout: dialTimeout, TLS: k.transport.TLS, SASLMechanism: k.transport.SASL},
-		Topics:         []string{k.TripsTopic, k.FaresTopic},
-		GroupBalancers: []kafka.GroupBalancer{shardBalancer{shards, pipelineID, time.Now()}},
-		// The session bounds a takeover after a crash, the heartbeat one after a stop.
-		SessionTimeout:    8 * time.Second,
-		HeartbeatInterval: 500 * time.Millisecond,
-		JoinGroupBackoff:  500 * time.Millisecond,
-	})
-	return &Group{k, group, shards, pipelineID}, err
+// NewGroup returns a membership that begins with its first term. Kafka lets in only workers with
+// the same pipeline id as those that are there.
+func (k *Kafka) NewGroup(shards int, pipelineID string) *Group {
+	g := &Group{kafka: k, client: *k.client, shards: shards, pipelineID: pipelineID, started: time.Now()}
+	g.client.Timeout = rebalanceTimeout + sessionTimeout
+	return g
 }
 
-// ownerPrefix starts the metadata of each committed offset. The pipeline's id follows.
-const ownerPrefix = "tipstream:"
-
-// GroupOwner says who has committed offsets for the consumer group.
-type GroupOwner struct {
-	// Used is set if anyone has, and PipelineID if they gave one. Format 1 did not.
-	Used       bool
-	PipelineID string
+// Leave hands the worker's shards over. If it fails, the end of the session does that.
+func (g *Group) Leave() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if g.memberID != "" {
+		members := []kafka.LeaveGroupRequestMember{{ID: g.memberID}}
+		_, _ = g.client.LeaveGroup(ctx, &kafka.LeaveGroupRequest{GroupID: g.kafka.Name, Members: members})
+	}
 }
-
-// GroupOwner reads the group's offsets in topics of some sizes.
-func (k *Kafka) GroupOwner(ctx context.Context, partitions [2]int) (owner GroupOwner, err error) {
-	request := &kafka.OffsetFetchRequest{GroupID: k.Name, Topics: map[string][]int{}}
-	for _, side := range event.Sides {
-		for partition := range partitions[side] {
-			request.Topics[k.Topic(side)] = append(request.Topics[k.Topic(side)], partition)
-		}
-	}
-	response, err := k.client.OffsetFetch(ctx, request)
-	if err == nil {
-		err = response.Error
-	}
-	if errors.Is(err, kafka.GroupIdNotFound) {
-		return owner, nil
-	} else if err != nil {
-		return owner, fmt.Errorf("asking Kafka about the group %s: %w", k.Name, err)
-	}
-	for _, offsets := range response.Topics {
-		for _, offset := range offsets {
-			if offset.Error != nil {
-				return owner, fmt.Errorf("asking Kafka about the group %s: %w", k.Name, offset.Error)
-			}
-			owner.Used = owner.Used || offset.CommittedOffset >= 0
-			if id, ours := strings.CutPrefix(offset.Metadata, ownerPrefix); ours {
-				owner.PipelineID = id
-			}
-		}
-	}
-	return owner, nil
-}
-
-// Leave hands the worker's shards over.
-func (g *Group) Leave() { _ = g.group.Close() } // It never fails.
 
 // Term is the time for which one sharing out of the shards holds.
 type Term struct {
@@ -93,40 +59,121 @@ type Term struct {
 	Shards map[int][]event.Lane
 
 	group      *Group
-	generation *kafka.Generation
+	generation int
+	memberID   string
 }
 
-// NextTerm waits for the current term to end and the next to begin.
+// NextTerm joins the group, and waits for the shards to be shared out.
 func (g *Group) NextTerm(ctx context.Context) (*Term, error) {
-	generation, err := g.group.Next(ctx)
-	if errors.Is(err, kafka.InconsistentGroupProtocol) {
-		return nil, fmt.Errorf("the group %s has workers of another pipeline, or of an earlier release: stop those",
+	term, err := g.join(ctx)
+	for errors.Is(err, kafka.MemberIDRequired) || errors.Is(err, kafka.RebalanceInProgress) {
+		term, err = g.join(ctx)
+	}
+	switch {
+	case errors.Is(err, kafka.UnknownMemberId):
+		g.memberID = ""
+	case errors.Is(err, kafka.InconsistentGroupProtocol):
+		err = fmt.Errorf("the group %s has workers of another pipeline, or of an earlier release: stop those",
 			g.kafka.Name)
-	} else if err != nil {
+	}
+	return term, err
+}
+
+func (g *Group) join(ctx context.Context) (*Term, error) {
+	protocol := kafka.GroupProtocol{Name: "tipstream-" + g.pipelineID, Metadata: kafka.GroupProtocolSubscription{
+		Topics:   []string{g.kafka.TripsTopic, g.kafka.FaresTopic},
+		UserData: binary.BigEndian.AppendUint64(nil, uint64(g.started.UnixNano())),
+	}}
+	joined, err := g.client.JoinGroup(ctx, &kafka.JoinGroupRequest{
+		GroupID: g.kafka.Name, MemberID: g.memberID,
+		SessionTimeout: sessionTimeout, RebalanceTimeout: rebalanceTimeout,
+		ProtocolType: protocolType, Protocols: []kafka.GroupProtocol{protocol},
+	})
+	if err != nil {
 		return nil, err
 	}
-	term := &Term{map[int][]event.Lane{}, g, generation}
+	if g.memberID = cmp.Or(joined.MemberID, g.memberID); joined.Error != nil {
+		return nil, joined.Error
+	}
+
+	request := &kafka.SyncGroupRequest{
+		GroupID: g.kafka.Name, MemberID: g.memberID, GenerationID: joined.GenerationID,
+		ProtocolType: protocolType, ProtocolName: protocol.Name,
+	}
+	if joined.LeaderID == g.memberID {
+		if request.Assignments, err = g.deal(ctx, joined.Members); err != nil {
+			return nil, err
+		}
+	}
+	synced, err := g.client.SyncGroup(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	if synced.Error != nil {
+		return nil, synced.Error
+	}
+	term := &Term{Shards: map[int][]event.Lane{}, group: g, generation: joined.GenerationID, memberID: g.memberID}
 	for _, side := range event.Sides {
-		for _, assigned := range generation.Assignments[g.kafka.Topic(side)] {
-			shard := assigned.ID % g.shards
-			term.Shards[shard] = append(term.Shards[shard], event.Lane{Side: side, Partition: int32(assigned.ID)})
+		for _, partition := range synced.Assignment.AssignedPartitions[g.kafka.Topic(side)] {
+			shard := partition % g.shards
+			term.Shards[shard] = append(term.Shards[shard], event.Lane{Side: side, Partition: int32(partition)})
 		}
 	}
 	return term, nil
 }
 
-// Serve calls work with a context that ends with the term, or with ctx. The
-// group waits for work to return before it gives the shards to anyone else. If work
-// returns sooner, the worker joins the group again.
-func (t *Term) Serve(ctx context.Context, work func(context.Context) error) error {
-	result := make(chan error)
-	t.generation.Start(func(term context.Context) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(term, cancel)()
-		result <- work(ctx)
+// deal gives whole shards to the workers, eldest first, so that a new standby takes nothing from
+// a worker that has the only shard.
+func (g *Group) deal(
+	ctx context.Context, members []kafka.JoinGroupResponseMember,
+) ([]kafka.SyncGroupRequestAssignment, error) {
+	topics, err := g.kafka.DescribeTopics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(members, func(x, y kafka.JoinGroupResponseMember) int {
+		return cmp.Or(bytes.Compare(x.Metadata.UserData, y.Metadata.UserData), strings.Compare(x.ID, y.ID))
 	})
-	return <-result
+	hands := make([]kafka.SyncGroupRequestAssignment, len(members))
+	for i, member := range members {
+		hands[i].MemberID, hands[i].Assignment.AssignedPartitions = member.ID, map[string][]int{}
+	}
+	for _, side := range event.Sides {
+		topic := g.kafka.Topic(side)
+		for partition := range topics.Partitions[side] {
+			hand := hands[partition%g.shards%len(members)].Assignment.AssignedPartitions
+			hand[topic] = append(hand[topic], partition)
+		}
+	}
+	return hands, nil
+}
+
+// Serve calls work with a context that ends with the term, or with ctx. The group waits for the
+// worker to join again before it gives the shards to anyone else.
+func (t *Term) Serve(ctx context.Context, work func(context.Context) error) error {
+	working, endTerm := context.WithCancel(ctx)
+	defer endTerm()
+	beating, stopBeating := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopBeating()
+	go func() {
+		for Pause(beating, heartbeatEvery) == nil {
+			if t.heartbeat(beating) != nil {
+				endTerm()
+			}
+		}
+	}()
+	return work(working)
+}
+
+func (t *Term) heartbeat(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)
+	defer cancel()
+	request := &kafka.HeartbeatRequest{GroupID: t.group.kafka.Name, GenerationID: int32(t.generation), MemberID: t.memberID}
+	response, err := t.group.client.Heartbeat(ctx, request)
+	if err != nil {
+		return err
+	}
+	return response.Error
 }
 
 // Commit shows a checkpoint's offsets to tools that watch a group's lag, and whose they are to
@@ -134,42 +181,14 @@ func (t *Term) Serve(ctx context.Context, work func(context.Context) error) erro
 func (t *Term) Commit(ctx context.Context, offsets []event.Position) error {
 	k := t.group.kafka
 	request := &kafka.OffsetCommitRequest{
-		GroupID: k.Name, GenerationID: int(t.generation.ID), MemberID: t.generation.MemberID,
+		GroupID: k.Name, GenerationID: t.generation, MemberID: t.memberID,
 		Topics: map[string][]kafka.OffsetCommit{},
 	}
+	owner := ownerPrefix + t.group.pipelineID
 	for _, at := range offsets {
-		commit := kafka.OffsetCommit{Partition: int(at.Partition), Offset: at.Offset, Metadata: ownerPrefix + t.group.pipelineID}
+		commit := kafka.OffsetCommit{Partition: int(at.Partition), Offset: at.Offset, Metadata: owner}
 		request.Topics[k.Topic(at.Side)] = append(request.Topics[k.Topic(at.Side)], commit)
 	}
 	_, err := k.client.OffsetCommit(ctx, request)
 	return err
-}
-
-// shardBalancer deals whole shards to the workers, eldest first, so that a new
-// standby takes nothing from a worker that has the only shard.
-type shardBalancer struct {
-	shards     int
-	pipelineID string
-	started    time.Time
-}
-
-func (b shardBalancer) ProtocolName() string { return "tipstream-" + b.pipelineID }
-
-func (b shardBalancer) UserData() ([]byte, error) {
-	return binary.BigEndian.AppendUint64(nil, uint64(b.started.UnixNano())), nil
-}
-
-func (b shardBalancer) AssignGroups(members []kafka.GroupMember, partitions []kafka.Partition) kafka.GroupMemberAssignments {
-	slices.SortFunc(members, func(x, y kafka.GroupMember) int {
-		return cmp.Or(bytes.Compare(x.UserData, y.UserData), strings.Compare(x.ID, y.ID))
-	})
-	assignments := kafka.GroupMemberAssignments{}
-	for _, member := range members {
-		assignments[member.ID] = map[string][]int{}
-	}
-	for _, partition := range partitions {
-		topics := assignments[members[partition.ID%b.shards%len(members)].ID]
-		topics[partition.Topic] = append(topics[partition.Topic], partition.ID)
-	}
-	return assignments
 }

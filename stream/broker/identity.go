@@ -29,6 +29,9 @@ type Topics struct {
 	Partitions [2]int
 }
 
+// Missing reports whether either topic does not exist.
+func (t *Topics) Missing() bool { return slices.Contains(t.Partitions[:], 0) }
+
 // DescribeTopics asks a broker, and never makes a topic.
 func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

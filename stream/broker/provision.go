@@ -111,17 +111,18 @@ func (p provisioner) replicas(ctx context.Context) int {
 // storage returns the bytes that the pipeline may use of its account's, on each replica.
 func (p provisioner) storage(ctx context.Context, replicas int) int64 {
 	const usual = 48 << 30
-	account, err := p.AccountInfo(ctx)
-	if err != nil {
-		return usual
-	}
-	if tier, ok := account.Tiers["R"+strconv.Itoa(replicas)]; ok && tier.Limits.MaxStore > 0 {
-		return min(usual, tier.Limits.MaxStore)
-	}
-	if account.Limits.MaxStore > 0 {
-		return min(usual, account.Limits.MaxStore/int64(replicas))
+	if account, err := p.AccountInfo(ctx); err == nil && accountLimit(account, replicas) > 0 {
+		return min(usual, accountLimit(account, replicas))
 	}
 	return usual
+}
+
+// accountLimit returns an account's storage on each replica, or at most 0 if it has no limit.
+func accountLimit(account *jetstream.AccountInfo, replicas int) int64 {
+	if tier, ok := account.Tiers["R"+strconv.Itoa(replicas)]; ok {
+		return tier.Limits.MaxStore
+	}
+	return account.Limits.MaxStore / int64(replicas)
 }
 
 // StreamCapWithin returns a cap for the output stream, up to the one that is wanted, that leaves
@@ -137,8 +138,8 @@ func (n *NATS) StreamCapWithin(ctx context.Context, wanted int64) (int64, error)
 		return min(wanted, int64(shareOfLimit*float64(config.MaxBytes))), nil
 	}
 	p := n.JetStream.(provisioner)
-	if account, err := p.AccountInfo(ctx); err == nil && account.Limits.MaxStore > 0 {
-		wanted = min(wanted, int64(shareOfStorage*float64(p.storage(ctx, config.Replicas))))
+	if account, err := p.AccountInfo(ctx); err == nil && accountLimit(account, config.Replicas) > 0 {
+		wanted = min(wanted, int64(shareOfStorage*float64(accountLimit(account, config.Replicas))))
 	}
 	// No request gives a server's own limit. But asked to make a stream that exists, it first
 	// says whether it has the storage, and only then that the name is taken.
