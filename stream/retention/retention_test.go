@@ -254,10 +254,10 @@ func TestTheInputIsTrimmedNoFurtherThanItMustBe(t *testing.T) {
 		trims  []int64
 		urgent bool
 	}{
-		"it has room":                   {input: fakeInput{}},
-		"older checkpoints keep theirs": {input: fakeInput{near: true, roomAt: 10}, trims: []int64{10}},
-		"only the newest keeps its own": {input: fakeInput{near: true, roomAt: 20}, trims: []int64{10, 20}},
-		"it needs a new checkpoint":     {input: fakeInput{near: true, roomAt: 21}, trims: []int64{10, 20}, urgent: true},
+		"it has room":              {input: fakeInput{}},
+		"old checkpoints are kept": {input: fakeInput{near: true, roomAt: 10}, trims: []int64{10}},
+		"only the newest is kept":  {input: fakeInput{near: true, roomAt: 20}, trims: []int64{10, 20}},
+		"it needs a checkpoint":    {input: fakeInput{near: true, roomAt: 21}, trims: []int64{10, 20}, urgent: true},
 	} {
 		for streamSize, messages := range map[string]uint64{"small": 100, "large": 1000} {
 			t.Run(name+"/"+streamSize, func(t *testing.T) {
