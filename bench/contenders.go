@@ -66,6 +66,15 @@ func (b *bench) contenders(ctx context.Context, collector string) ([]contender, 
 		}
 	}
 	all := []contender{b.tipstream(ours), b.tipstream(ours+", no lake", "--lake=off")}
+	if b.against != "" {
+		other := b.tipstream("the other build")
+		command := other.command
+		other.command = func(flags []string, dir string) []string {
+			return append([]string{b.against}, command(flags, dir)[1:]...)
+		}
+		other.blind = true // Its columns may be other than ours.
+		all = append(all, other)
+	}
 	for _, p := range b.tuned {
 		all = append(all, p.with(collector))
 	}

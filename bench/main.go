@@ -24,6 +24,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each contender runs; the median counts")
 	flag.IntVar(&b.port, "port", 29092, "the first of three free ports")
 	flag.BoolVar(&b.peers, "peers", true, "whether Kafka Streams and Flink take part")
+	flag.StringVar(&b.against, "against", "", "another build of tipstream, whose `binary` takes part too")
 	flag.StringVar(&b.chart, "chart", "", "draw the drain's figures in this SVG `file`")
 	flag.StringVar(&b.profile, "profile", "", "write the CPU profile of the soak's first backlog to this `file`")
 	flag.Parse()

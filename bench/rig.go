@@ -19,6 +19,7 @@ type bench struct {
 	rides, rounds, port int
 	peers               bool
 	chart, profile      string
+	against             string
 
 	dir      string
 	brokers  broker.Config

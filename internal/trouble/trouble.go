@@ -33,11 +33,3 @@ func (t *Log) Clear(message string) {
 	}
 	t.since, t.reported = time.Time{}, time.Time{}
 }
-
-// Once logs a failure that will not mend itself, and only the first time.
-func (t *Log) Once(message string, cause error) {
-	if t.reported.IsZero() {
-		t.Logger.Warn(message, "cause", cause)
-		t.reported = time.Now()
-	}
-}
