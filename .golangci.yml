@@ -4,6 +4,8 @@ run:
 linters:
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, modernize, nolintlint, revive, unconvert, unparam, usestdlibvars, wastedassign]
   settings:
+    lll: # .ci/run enables it for new and changed lines.
+      line-length: 125
     misspell:
       mode: restricted
   exclusions:

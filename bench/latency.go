@@ -127,7 +127,9 @@ func (f *steadyFeed) send(ctx context.Context, topics broker.Config, started tim
 }
 
 // receive returns the delay of each timed ride, once every ride has come.
-func (f *steadyFeed) receive(ctx context.Context, output *broker.NATS, after uint64, started time.Time) (waits []time.Duration, err error) {
+func (f *steadyFeed) receive(
+	ctx context.Context, output *broker.NATS, after uint64, started time.Time,
+) (waits []time.Duration, err error) {
 	type arrival struct {
 		at      time.Time
 		message []byte

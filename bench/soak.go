@@ -105,7 +105,8 @@ func (b *bench) watchSoak(ctx context.Context, worker *stream.Worker, parts int)
 		}
 		fmt.Printf("| %d | %d | %.0f | %.1f | %.1f | %.0f | %.1f | %.0f | %.0f | %d | %.1f | %.1f |\n", b.rides*parts, b.rides*part, rides/time.Since(started).Seconds(),
 			micros(os.Getpid(), workerCPU), micros(server, serverCPU), (readSoFar(server)-serverRead)/rides,
-			pause.Seconds(), peakMB(os.Getpid()), float64(mostHeap)/1e6, goroutines, float64(last.Parts[operators.JoinPart].Bytes)/1e6, float64(last.Parts[operators.ReportsPart].Bytes)/1e6)
+			pause.Seconds(), peakMB(os.Getpid()), float64(mostHeap)/1e6, goroutines,
+			float64(last.Parts[operators.JoinPart].Bytes)/1e6, float64(last.Parts[operators.ReportsPart].Bytes)/1e6)
 	}
 	return nil
 }

@@ -82,7 +82,8 @@ func (r *Replayer) begin(ctx context.Context, replay *broker.Replay) (arrived ma
 	}
 	arrived = map[int64]bool{}
 	for _, end := range ends {
-		at := event.Position{Lane: end.Lane, Offset: max(event.OffsetOf(replay.Offsets, end.Lane), event.OffsetOf(starts, end.Lane))}
+		at := event.Position{Lane: end.Lane,
+			Offset: max(event.OffsetOf(replay.Offsets, end.Lane), event.OffsetOf(starts, end.Lane))}
 		for at.Offset < end.Offset {
 			found, err := r.Kafka.Fetch(ctx, at, 1<<20, 0)
 			if err != nil {

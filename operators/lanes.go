@@ -135,7 +135,8 @@ func (j *join) admits(l *lane) bool {
 		return true
 	}
 	r := l.head()
-	return r.fault != nil || j.knows(j.identify(l.Side, r)) || j.published.decided(event.Position{Lane: l.Lane, Offset: r.Offset})
+	return r.fault != nil || j.knows(j.identify(l.Side, r)) ||
+		j.published.decided(event.Position{Lane: l.Lane, Offset: r.Offset})
 }
 
 func (j *join) full(side event.Side) bool { return j.waiting[side].len() >= j.Budget }

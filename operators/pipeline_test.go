@@ -87,14 +87,16 @@ func TestWhatWasPublishedStandsWhenTheModelChangesBeforeACrash(t *testing.T) {
 	w.restart()
 	w.checkpoint() // before the ride has been read again
 	w.restart()
-	w.publish(event.Lane{Side: event.Fares}, Record{Value: []byte("{" + testKey + `,"fare_amount":10,"payment_type":1,"tip_amount":3}`)})
+	w.publish(event.Lane{Side: event.Fares},
+		Record{Value: []byte("{" + testKey + `,"fare_amount":10,"payment_type":1,"tip_amount":3}`)})
 	w.run(all)
 
 	require.Len(t, w.stream, 2)
 	require.Equal(t, "start2", w.pipeline.Model.Name)
 	predicted, settled := &w.stream[0].Ride, &w.stream[1].Ride
 	assert.Equal(t, string(event.ScoreColumns.AppendJSON(nil, predicted)), string(event.ScoreColumns.AppendJSON(nil, settled)))
-	assert.Equal(t, Accuracies{{Model: "start0", Rides: 1, ErrorCents: 300 - predicted.TipIfCard.Cents, BaselineCents: 100, RightClass: 1}},
+	assert.Equal(t, Accuracies{{Model: "start0", Rides: 1, ErrorCents: 300 - predicted.TipIfCard.Cents,
+		BaselineCents: 100, RightClass: 1}},
 		w.pipeline.Progress().Accuracy)
 }
 
@@ -112,7 +114,8 @@ func TestRecentAccuracyForgets(t *testing.T) {
 	w.restart()
 	judge(2000, "learned-2-4567abcd", 10)
 	progress := w.pipeline.Progress()
-	assert.Equal(t, Accuracy{Rides: 2500, ErrorCents: 500*200 + 2000*10, BaselineCents: 2500 * 50, RightClass: 2500}, progress.Recent)
+	assert.Equal(t, Accuracy{Rides: 2500, ErrorCents: 500*200 + 2000*10, BaselineCents: 2500 * 50, RightClass: 2500},
+		progress.Recent)
 	require.Len(t, progress.Accuracy, 1)
 	assert.Equal(t, [2]any{"learned-*", int64(5000)}, [2]any{progress.Accuracy[0].Model, progress.Accuracy[0].Rides})
 }

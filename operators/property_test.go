@@ -195,7 +195,8 @@ func TestRecoveryNeverContradictsTheStream(t *testing.T) {
 		outcomes, rejected := map[string]int{}, map[string]bool{}
 		for _, out := range w.stream {
 			var fare event.Fare
-			if fare.UnmarshalJSON([]byte(out.Reject.Record)); out.Kind == event.Predicted { //nolint:errcheck // Garbage has no medallion.
+			_ = fare.UnmarshalJSON([]byte(out.Reject.Record)) // Garbage has no medallion.
+			if out.Kind == event.Predicted {
 				outcomes[out.Ride.Trip.Medallion]++
 			} else if out.Kind == event.Rejected && out.At.Side == event.Trips && out.Outcome == event.RecordUnmatched {
 				key, err := event.ParseKey(event.Trips, []byte(out.Reject.Record))

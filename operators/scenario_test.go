@@ -35,7 +35,8 @@ func TestScenarios(t *testing.T) {
 			}
 			switch d.Cmd {
 			case "start":
-				config := Config{duration(t, cmp.Or(args["window"], "24h")), duration(t, cmp.Or(args["tip-wait"], "2h")), number(t, cmp.Or(args["budget"], "1000")), 1}
+				config := Config{duration(t, cmp.Or(args["window"], "24h")), duration(t, cmp.Or(args["tip-wait"], "2h")),
+					number(t, cmp.Or(args["budget"], "1000")), 1}
 				if args["sharded"] != "" {
 					config.Shards = 2
 				}
@@ -111,7 +112,8 @@ func (w *world) publishLine(line string) {
 		if lane.Partition = int32(number(w.t, cmp.Or(options["partition"], "0"))); options["spread"] != "" {
 			lane.Partition = int32(i * (1 + int(lane.Side)*2) % (len(w.lanes) / 2)) // differently on each side
 		}
-		w.publish(lane, Record{Value: []byte(value), Replay: event.ReplayID(number(w.t, cmp.Or(options["replay"], "0"))), Misplaced: options["misplaced"] != ""})
+		w.publish(lane, Record{Value: []byte(value), Replay: event.ReplayID(number(w.t, cmp.Or(options["replay"], "0"))),
+			Misplaced: options["misplaced"] != ""})
 	}
 }
 

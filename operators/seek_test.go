@@ -14,13 +14,13 @@ var (
 	fareLane = event.Lane{Side: event.Fares}
 )
 
-// loseTail cuts a lane's log while the pipeline is down, and goes on from the cut.
-func (w *world) loseTail(lane event.Lane, offset int64) {
-	w.logs[lane] = w.logs[lane][:offset]
+// loseLog empties a lane's log while the pipeline is down, and goes on from its start.
+func (w *world) loseLog(lane event.Lane) {
+	w.logs[lane] = nil
 	w.restart()
-	w.pipeline.Seek(event.Position{Lane: lane, Offset: offset})
+	w.pipeline.Seek(event.Position{Lane: lane})
 	w.next[lane] = w.pipeline.AddLane(event.Position{Lane: lane, Offset: 99})
-	require.Equal(w.t, offset, w.next[lane])
+	require.Zero(w.t, w.next[lane])
 	w.checkpoint()
 }
 
@@ -29,7 +29,7 @@ func TestSeekKeepsRidesAndForgetsTheReceiptsOfLostRecords(t *testing.T) {
 	w.play("trip open", "fare open", "trip waiting")
 	w.checkpoint()
 	w.play("raw trips nonsense")
-	w.loseTail(tripLane, 0)
+	w.loseLog(tripLane)
 	w.play("trip 1..4", "fare 1..4", "fare waiting", "fare open tip=1")
 
 	ledger := w.pipeline.Progress().Ledger
@@ -41,7 +41,7 @@ func TestSeekKeepsTheReceiptsOfOtherRecords(t *testing.T) {
 	w := newWorld(t, Defaults(), 1)
 	w.checkpoint()
 	w.play("raw fares nonsense")
-	w.loseTail(tripLane, 0)
+	w.loseLog(tripLane)
 	w.play()
 	assert.Len(t, w.stream, 1)
 }
@@ -50,7 +50,7 @@ func TestANewRejectIsNotTakenForAHalfThatHadItsOffset(t *testing.T) {
 	w := newWorld(t, Defaults(), 1)
 	w.play("trip A")
 	w.checkpoint()
-	w.loseTail(tripLane, 0)
+	w.loseLog(tripLane)
 	w.play("raw trips nonsense")
 	w.restart()
 	w.play("fare A")
@@ -62,7 +62,7 @@ func TestAHalfThatIsGivenUpSwallowsNoNewRecord(t *testing.T) {
 	w := newWorld(t, Defaults(), 1)
 	w.play("fare A", "fare A tip=1")
 	w.checkpoint()
-	w.loseTail(fareLane, 0)
+	w.loseLog(fareLane)
 	w.now += 2 * w.config.Window.Milliseconds()
 	w.play()
 	w.restart()

@@ -40,9 +40,9 @@ func version1World(t *testing.T) *world {
 	return w
 }
 
-// publishAs publishes a record again, under another medallion.
-func (w *world) publishAs(lane event.Lane, offset int, from, to string) {
-	value := strings.Replace(string(w.logs[lane][offset].Value), `"`+from+`"`, `"`+to+`"`, 1)
+// publishAs publishes a lane's first record again, under another medallion.
+func (w *world) publishAs(lane event.Lane, from, to string) {
+	value := strings.Replace(string(w.logs[lane][0].Value), `"`+from+`"`, `"`+to+`"`, 1)
 	w.publish(lane, Record{Value: []byte(value)})
 }
 
@@ -57,10 +57,10 @@ func TestVersion1GoesOnWhole(t *testing.T) {
 			}
 			w.play()
 			require.Empty(t, w.stream, "what has a receipt is not published again")
-			w.publishAs(fareLane, 0, "settled", "open")
-			w.publishAs(fareLane, 0, "settled", "lone-trip")
-			w.publishAs(tripLane, 0, "settled", "lone-fare")
-			w.publishAs(tripLane, 0, "settled", "settled")
+			w.publishAs(fareLane, "settled", "open")
+			w.publishAs(fareLane, "settled", "lone-trip")
+			w.publishAs(tripLane, "settled", "lone-fare")
+			w.publishAs(tripLane, "settled", "settled")
 			w.play()
 
 			require.Len(t, w.stream, 4)
@@ -101,7 +101,7 @@ func TestVersion1GoesOnWhole(t *testing.T) {
 func wholeSnapshots(t *testing.T) (version1, latest Snapshot) {
 	w := version1World(t)
 	version1 = w.snapshot
-	w.publishAs(fareLane, 0, "settled", "open")
+	w.publishAs(fareLane, "settled", "open")
 	w.play("trip B", "fare B")
 	w.checkpoint()
 	w.play("trip C", "fare C", "raw fares nonsense")

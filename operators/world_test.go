@@ -30,7 +30,8 @@ type world struct {
 }
 
 func newWorld(t *testing.T, config Config, partitions int) *world {
-	w := &world{t: t, config: config, now: 1_700_000_000_000, logs: map[event.Lane][]*Record{}, replays: map[event.ReplayID][]event.Position{}}
+	w := &world{t: t, config: config, now: 1_700_000_000_000, logs: map[event.Lane][]*Record{},
+		replays: map[event.ReplayID][]event.Position{}}
 	for _, side := range event.Sides {
 		for partition := range int32(partitions) {
 			w.lanes = append(w.lanes, event.Lane{Side: side, Partition: partition})

@@ -9,7 +9,8 @@ type duty struct {
 	run func(context.Context) error
 
 	stop    context.CancelFunc // nil unless it is running
-	stopped chan error
+	stopped chan struct{}
+	err     error // of the last run, once it has stopped
 }
 
 // set starts or stops the work, and does not wait.
@@ -17,13 +18,14 @@ func (d *duty) set(ctx context.Context, on bool) {
 	switch {
 	case on && d.stop == nil:
 		ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
-		before, stopped := d.stopped, make(chan error, 1)
+		before, stopped := d.stopped, make(chan struct{})
 		d.stopped = stopped
 		go func() {
+			defer close(stopped)
 			if before != nil {
 				<-before
 			}
-			stopped <- d.run(ctx)
+			d.err = d.run(ctx)
 		}()
 	case !on && d.stop != nil:
 		d.stop()
@@ -41,5 +43,6 @@ func (d *duty) finish() error {
 		return nil
 	}
 	d.stop()
-	return <-d.stopped
+	<-d.stopped
+	return d.err
 }

@@ -46,7 +46,7 @@ func TestTopicsMadeAnewAreReadFromTheirStartOnceAccepted(t *testing.T) {
 	r.deleteTopics()
 	r.makeTopics(2, 2)
 	r.rides(1000, 6000) // past the old offsets
-	assert.Contains(t, r.refused(stream.ChangedTopics).What, "has been made anew")
+	assert.Contains(t, r.refused(stream.ChangedTopics), "has been made anew")
 
 	w = r.accepting(stream.ChangedTopics)
 	r.send(r.half(fares, 0, 9000, "")) // Its trip has waited since before.
@@ -65,7 +65,7 @@ func TestARunningWorkerStopsAtDeletedTopicsAndDoesNotMakeThem(t *testing.T) {
 	r.drained(w, 20)
 	r.deleteTopics()
 	_ = w.stop() // so that the group shares out topics that are not there
-	assert.Contains(t, r.stopped(standby, stream.ChangedTopics).What, "no longer exists")
+	assert.Contains(t, r.stopped(standby, stream.ChangedTopics), "no longer exists")
 	r.refused(stream.ChangedTopics)
 	assert.Zero(t, r.topicsThatExist())
 	r.work(r.accepting(stream.ChangedTopics), 10, 20)
@@ -81,7 +81,7 @@ func TestRecordsThatTakeTheOffsetsOfALostTailAreNotSkipped(t *testing.T) {
 	require.NoError(t, errors.Join(os.RemoveAll(kafka), os.Rename(kept, kafka)))
 	onFolder(t, config, func(r *rig) {
 		r.rides(1000, 3000)
-		assert.Contains(r.t, r.refused(stream.ChangedTopics).What, "has lost records that the pipeline had read")
+		assert.Contains(r.t, r.refused(stream.ChangedTopics), "has lost records that the pipeline had read")
 		r.work(r.accepting(stream.ChangedTopics), 3000, 3001)
 		r.requireOnce(3001)
 	})
@@ -93,7 +93,7 @@ func TestACompactedTopicIsRefused(t *testing.T) {
 	compact := []kadm.AlterConfig{{Op: kadm.SetConfig, Name: "cleanup.policy", Value: new("compact")}}
 	_, err := r.admin.AlterTopicConfigs(t.Context(), compact, r.config.Brokers.FaresTopic)
 	require.NoError(t, err)
-	assert.Contains(t, r.stopped(w, stream.CompactedTopics).What, r.config.Brokers.FaresTopic)
+	assert.Contains(t, r.stopped(w, stream.CompactedTopics), r.config.Brokers.FaresTopic)
 	r.refused(stream.CompactedTopics)
 
 	r.work(r.accepting(stream.CompactedTopics), 0, 10)
@@ -165,7 +165,7 @@ func TestADeletedLakeStopsTheWorkerAndIsFilledAgainOnceAccepted(t *testing.T) {
 	r.await(w, func(s *stream.Status) bool { return s.Lake != nil && s.Lake.Rides == 100 })
 	require.NoError(t, os.RemoveAll(r.config.Lake))
 	r.rides(100, 200)
-	assert.Contains(t, r.stopped(w, stream.ChangedLake).What, "deleted or replaced")
+	assert.Contains(t, r.stopped(w, stream.ChangedLake), "deleted or replaced")
 	assert.NoDirExists(t, r.config.Lake)
 
 	r.work(r.accepting(stream.ChangedLake), 200, 300)

@@ -30,7 +30,8 @@ func (r *rig) awaitVersion(round int, workers ...*worker) (version *model.Model)
 	r.t.Helper()
 	testbed.Eventually(r.t, fmt.Sprint("version ", round), func() bool {
 		version = workers[0].Model()
-		return strings.HasPrefix(version.Name, fmt.Sprintf("learned-%d-", round)) && workers[len(workers)-1].Model().Name == version.Name
+		return strings.HasPrefix(version.Name, fmt.Sprintf("learned-%d-", round)) &&
+			workers[len(workers)-1].Model().Name == version.Name
 	})
 	return version
 }

@@ -153,7 +153,7 @@ func (r *rig) requireOnce(n int) {
 }
 
 // refused returns why a worker does not start, or stops by itself.
-func (r *rig) refused(change stream.Change) *stream.MismatchError {
+func (r *rig) refused(change stream.Change) string {
 	r.t.Helper()
 	w, err := stream.NewWorker(r.t.Context(), r.config)
 	if err == nil {
@@ -166,7 +166,7 @@ func (r *rig) refused(change stream.Change) *stream.MismatchError {
 }
 
 // stopped waits for a worker to stop by itself, and returns why.
-func (r *rig) stopped(w *worker, change stream.Change) *stream.MismatchError {
+func (r *rig) stopped(w *worker, change stream.Change) string {
 	r.t.Helper()
 	select {
 	case <-w.done:
@@ -175,12 +175,13 @@ func (r *rig) stopped(w *worker, change stream.Change) *stream.MismatchError {
 	return r.requireMismatch(w.stop(), change)
 }
 
-func (r *rig) requireMismatch(err error, change stream.Change) (mismatch *stream.MismatchError) {
+func (r *rig) requireMismatch(err error, change stream.Change) string {
 	r.t.Helper()
+	var mismatch *stream.MismatchError
 	require.ErrorAs(r.t, err, &mismatch)
 	require.Equal(r.t, change, mismatch.Change, err)
 	require.ErrorContains(r.t, err, "--accept "+string(change))
-	return mismatch
+	return mismatch.What
 }
 
 // accepting starts one worker with --accept.

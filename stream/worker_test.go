@@ -207,8 +207,10 @@ func TestALostCheckpointFallsBackToTheOneBefore(t *testing.T) {
 	blobs, err := r.output.JetStream.Stream(t.Context(), r.output.Stream()+"_CHECKPOINTS")
 	require.NoError(t, err)
 	require.Less(t, len(shard.Checkpoints), 4)
-	require.EqualValues(t, len(shard.Checkpoints[0].Parts)*len(shard.Checkpoints), blobs.CachedInfo().State.NumSubjects, "older checkpoints are removed")
-	require.NoError(t, blobs.Purge(t.Context(), jetstream.WithPurgeSubject(shard.Checkpoints[0].Parts[operators.JoinPart].Subject)))
+	require.EqualValues(t, len(shard.Checkpoints[0].Parts)*len(shard.Checkpoints),
+		blobs.CachedInfo().State.NumSubjects, "older checkpoints are removed")
+	require.NoError(t, blobs.Purge(t.Context(),
+		jetstream.WithPurgeSubject(shard.Checkpoints[0].Parts[operators.JoinPart].Subject)))
 
 	w := r.start()
 	r.rides(1500, 2000)

@@ -81,7 +81,8 @@ func TestNATSWithAnNKeyAndTheDocumentedPermissions(t *testing.T) {
 	s.write("right.nk", string(seed))
 	s.write("wrong.nk", string(other))
 	nats := s.startNATS(`authorization {users: [{nkey: ` + public + `, permissions: {
-		publish: ["taxi.>", "_tipstream.taxi.>", "$KV.TAXI_STATE.>", "$KV.TAXI_REPLAYS.>", "$KV.TAXI_MODELS.>", "$O.TAXI_MODELS.>", "$JS.API.>", "$JS.FC.>", "_INBOX.>"]
+		publish: ["taxi.>", "_tipstream.taxi.>", "$KV.TAXI_STATE.>", "$KV.TAXI_REPLAYS.>", "$KV.TAXI_MODELS.>",
+			"$O.TAXI_MODELS.>", "$JS.API.>", "$JS.FC.>", "_INBOX.>"]
 		subscribe: ["_INBOX.>", "_tipstream.taxi.>", "taxi.predict"]}}]}`)
 	s.refused("refused the credentials", nats, "--nats-nkey=wrong.nk")
 	s.admitted(nats, "--nats-nkey=right.nk")

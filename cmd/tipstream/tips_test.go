@@ -28,7 +28,8 @@ func ridesCSV(rides int, rate func(n int, vendor string) float64) string {
 	for n := range rides {
 		pickup, fare := time.Date(2030, 1, 1, 0, n, 0, 0, time.UTC), 10+random.IntN(21)
 		vendor := []string{"CMT", "VTS"}[random.IntN(2)]
-		fmt.Fprintf(&text, "%s,%s,%s,%d,CRD,%d,%.2f\n", vendor, pickup.Format(time.DateTime), pickup.Add(10*time.Minute).Format(time.DateTime),
+		fmt.Fprintf(&text, "%s,%s,%s,%d,CRD,%d,%.2f\n", vendor, pickup.Format(time.DateTime),
+			pickup.Add(10*time.Minute).Format(time.DateTime),
 			1+random.IntN(3), fare, float64(fare)*rate(n, vendor))
 	}
 	return text.String()
@@ -61,7 +62,8 @@ func TestScoreLearnsATipOnlyAfterItsDropOff(t *testing.T) {
 	assert.Contains(t, scores("history.csv", 0)[4099], `"model":"builtin"`, "by default history does not teach")
 
 	s.ok("generate", "--rides=6000", "--out=synthetic")
-	assert.Contains(t, s.ends(0, s.start("score", "synthetic", "--learn=all", "--out=out.csv")).stderr.String(), "nothing was learned")
+	assert.Contains(t, s.ends(0, s.start("score", "synthetic", "--learn=all", "--out=out.csv")).stderr.String(),
+		"nothing was learned")
 }
 
 func TestTrainingComparingAndPromoting(t *testing.T) {
@@ -73,7 +75,8 @@ func TestTrainingComparingAndPromoting(t *testing.T) {
 	assert.Contains(t, training.stderr.String(), "leaving out 3,000 synthetic rides")
 	card := decodeLines[model.Card](t, s.ok("model", "show"))[0]
 	card.Test = nil
-	assert.Equal(t, model.Card{Kind: model.Counting, Rides: 3000, FirstPickup: "2030-01-01 00:00:00", LastPickup: "2030-01-03 01:59:00"}, card)
+	assert.Equal(t, model.Card{Kind: model.Counting, Rides: 3000, FirstPickup: "2030-01-01 00:00:00",
+		LastPickup: "2030-01-03 01:59:00"}, card)
 
 	s.ok("train", "--since=2030-01-02", "--until=2030-01-03", "--cab-type=yellow", "--out=day.json")
 	assert.Contains(t, s.ok("model", "show", "day.json"), `"rides":1440`)

@@ -13,9 +13,11 @@ import (
 )
 
 func TestPlacesAreThoseOfTheirFeatures(t *testing.T) {
-	places := []int{amountBeforeTip, paymentType, fareAmount, surcharge, cbdCongestionFee, fareShare, surchargeShare, cabType, calendarYear}
+	places := []int{amountBeforeTip, paymentType, fareAmount, surcharge, cbdCongestionFee, fareShare, surchargeShare,
+		cabType, calendarYear}
 	assert.Equal(t, []string{
-		"amount_before_tip", "payment_type", "fare_amount", "surcharge", "cbd_congestion_fee", "fare_share", "surcharge_share", "cab_type", "calendar_year",
+		"amount_before_tip", "payment_type", "fare_amount", "surcharge", "cbd_congestion_fee", "fare_share",
+		"surcharge_share", "cab_type", "calendar_year",
 	}, namesOf(places))
 }
 
@@ -98,7 +100,8 @@ func TestExpectedTipsAddUpAndTheRangeHolds(t *testing.T) {
 func TestPaymentsThatRecordNoTipGetNone(t *testing.T) {
 	linear, _ := trained(t, func(o *Options) { o.Kind = Linear })
 	for _, m := range []*Model{Builtin(), linear} {
-		for _, payment := range []string{event.Cash, event.NoCharge, event.Dispute, event.Void, event.Card, event.Flex, event.Unknown, ""} {
+		for _, payment := range []string{event.Cash, event.NoCharge, event.Dispute, event.Void, event.Card, event.Flex,
+			event.Unknown, ""} {
 			p := &event.Prediction{}
 			p.Trip.CabType, p.Fare.Amount, p.Fare.Payment = "yellow", event.Dollars(20), payment
 			m.Score(p)
@@ -131,7 +134,8 @@ func TestAModelOfFormat1PredictsAsItDid(t *testing.T) {
 			`"vendor_id":"VTS","surcharge":0.5`: {"1.94", "3.10"},
 		} {
 			var p event.Prediction
-			require.NoError(t, event.RideColumns.ParseJSON([]byte(`{"fare_amount":12,"mta_tax":0.5,"congestion_surcharge":2.5,`+ride+`}`), &p.Ride))
+			record := `{"fare_amount":12,"mta_tax":0.5,"congestion_surcharge":2.5,` + ride + `}`
+			require.NoError(t, event.RideColumns.ParseJSON([]byte(record), &p.Ride))
 			m.Score(&p)
 			assert.Equal(t, want, [2]string{p.PredictedTip.String(), p.BaselineTip.String()})
 		}

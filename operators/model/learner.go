@@ -142,10 +142,10 @@ func (l *Learner) endRound(round int) error {
 
 // judge hands the title to the contestant with the largest clear lead, if there is one.
 func (l *Learner) judge() {
-	const clear = 2 // standard errors
+	const clearLead = 2 // standard errors
 	winner := l.champion
 	for _, c := range l.contestants {
-		if c.lead.exceeds(clear) && c.lead.sum > winner.lead.sum {
+		if c.lead.exceeds(clearLead) && c.lead.sum > winner.lead.sum {
 			winner = c
 		}
 	}

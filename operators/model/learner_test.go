@@ -103,7 +103,8 @@ func TestAChallengerThatLosesNeverServes(t *testing.T) {
 	oracle := Tree{Leaves: []float64{0}, Categories: map[int][]int{}}
 	for zone := range 264 {
 		oracle.Feature, oracle.Threshold = append(oracle.Feature, 0), append(oracle.Threshold, float64(zone))
-		oracle.Missing, oracle.Left, oracle.Right = append(oracle.Missing, 0), append(oracle.Left, ^(zone+1)), append(oracle.Right, zone+1)
+		oracle.Missing, oracle.Left, oracle.Right = append(oracle.Missing, 0), append(oracle.Left,
+			^(zone+1)), append(oracle.Right, zone+1)
 		oracle.Leaves = append(oracle.Leaves, 0.1+0.002*float64(zone%100))
 	}
 	oracle.Right[263] = ^0
@@ -187,9 +188,11 @@ func TestWhichRidesTeach(t *testing.T) {
 		{Teaching: TeachNone}:                  {false, false, false},
 		{Teaching: TeachLive, Synthetic: true}: {true, false, true},
 	} {
-		assert.Equal(t, want, [3]bool{teaches(policy, false, false), teaches(policy, true, false), teaches(policy, false, true)}, policy)
+		assert.Equal(t, want, [3]bool{teaches(policy, false, false), teaches(policy, true, false),
+			teaches(policy, false, true)}, policy)
 	}
-	for name, want := range map[string]string{"learned-12-0123abcd": "learned-*", "learned-v2": "learned-v2", "learned--0123abcd": "learned--0123abcd"} {
+	for name, want := range map[string]string{"learned-12-0123abcd": "learned-*", "learned-v2": "learned-v2",
+		"learned--0123abcd": "learned--0123abcd"} {
 		assert.Equal(t, want, Family(name))
 	}
 }

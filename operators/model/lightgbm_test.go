@@ -45,7 +45,8 @@ func TestImport(t *testing.T) {
 	p := &event.Prediction{}
 	p.Trip.CabType, p.Trip.Vendor, p.Fare.Amount = "yellow", "VTS", event.Dollars(20)
 	m.Score(p)
-	assert.Equal(t, [3]string{"2.00", "null", "null"}, [3]string{p.PredictedTip.String(), p.ExpectedTip.String(), p.TipLow.String()})
+	assert.Equal(t, [3]string{"2.00", "null", "null"},
+		[3]string{p.PredictedTip.String(), p.ExpectedTip.String(), p.TipLow.String()})
 	for _, c := range [][3]float64{{9, 2, 0.1}, {9, 6, 0.1}, {3, 1, 0.2}, {math.NaN(), 1, 0.2}, {3.1, math.NaN(), 0.3}} {
 		var out [1]float64
 		m.Amount.Forest.predict(c[:2], out[:])
@@ -96,7 +97,8 @@ func TestPandasCategoriesFindTheirColumns(t *testing.T) {
 		{"[0:1] -1:0:1:2 [0:2] [4:263]", "[[1, 2], [1, 2, 5]]", nil}, // Either of two columns may be the second.
 		{"[1:2] -1:1:2:5 [1:6] [4:263]", "[[0, 0.5]]", nil},
 	} {
-		got, err := pandasValues("\npandas_categorical:"+c.lists, map[string]string{"feature_names": names, "feature_infos": c.ranges})
+		got, err := pandasValues("\npandas_categorical:"+c.lists,
+			map[string]string{"feature_names": names, "feature_infos": c.ranges})
 		assert.Equal(t, c.want, got, c.ranges)
 		assert.Equal(t, c.want == nil, err != nil, c.ranges)
 	}

@@ -114,7 +114,8 @@ func TestOutputsAgreeAndIgnoreTheTip(t *testing.T) {
 			require.True(t, !p.Fare.RecordsNoTip() || tip.Cents == 0)
 			if m.givesDistribution() {
 				require.True(t, p.TipLow.Cents <= p.TipIfCard.Cents && p.TipIfCard.Cents <= p.TipHigh.Cents, "%+v", p)
-				require.True(t, p.ExpectedTip.Cents >= 0 && max(p.ExpectedTip.Dollars(), p.TipHigh.Dollars()) < event.MaxNumber, "%+v", p)
+				require.True(t, p.ExpectedTip.Cents >= 0 &&
+					max(p.ExpectedTip.Dollars(), p.TipHigh.Dollars()) < event.MaxNumber, "%+v", p)
 			}
 			_, err := json.Marshal(m.Explain(p))
 			require.NoError(t, err)
@@ -166,7 +167,8 @@ func TestTooLittleToLearnFrom(t *testing.T) {
 		trainer, err := NewTrainer(options)
 		require.NoError(t, err)
 		for range rides {
-			trainer.Add(ExampleOf(&event.Prediction{Ride: event.Ride{Fare: event.Fare{Payment: event.Card, Amount: event.Cents(900), Tip: event.Cents(100)}}}))
+			trainer.Add(ExampleOf(&event.Prediction{Ride: event.Ride{Fare: event.Fare{Payment: event.Card,
+				Amount: event.Cents(900), Tip: event.Cents(100)}}}))
 		}
 		_, err = trainer.Train(t.Context())
 		assert.ErrorContains(t, err, want)

@@ -49,7 +49,8 @@ func TestImportedModelsAgreeWithPython(t *testing.T) {
 		text, errText := os.ReadFile(filepath.Join(dir, name+".txt"))
 		printed, errPrinted := os.ReadFile(filepath.Join(dir, name+".out"))
 		want, errNumbers := numbers[float64](string(printed))
-		importer := Importer{Unit: map[string]Unit{"small": Rate, "forest": Rate, "mixed": Rate, "unnamed": Rate, "large": Dollars, "zeros": Dollars}[name]}
+		importer := Importer{Unit: map[string]Unit{"small": Rate, "forest": Rate, "mixed": Rate, "unnamed": Rate,
+			"large": Dollars, "zeros": Dollars}[name]}
 		_, errImport := importer.Add(text)
 		require.NoError(t, errors.Join(errText, errPrinted, errNumbers, errImport), name)
 		require.Contains(t, string(text), "cat_threshold", name)

@@ -50,7 +50,8 @@ func TestOnlySoManyVersionsAreKept(t *testing.T) {
 		t.Skip("midnight has passed, which keeps one more version")
 	}
 	require.Len(t, entries, registry.KeptVersions+2)
-	assert.Equal(t, [3]string{"learned-by-hand", version(1).Name, version(5).Name}, [3]string{entries[0].Name, entries[1].Name, entries[2].Name})
+	assert.Equal(t, [3]string{"learned-by-hand", version(1).Name, version(5).Name},
+		[3]string{entries[0].Name, entries[1].Name, entries[2].Name})
 	store, err := js.Stream(t.Context(), "OBJ_TAXI_MODELS")
 	require.NoError(t, err)
 	assert.EqualValues(t, 2*len(entries), store.CachedInfo().State.NumSubjects, "nothing is left of the others")

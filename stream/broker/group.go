@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -165,15 +167,17 @@ func (t *Term) Serve(ctx context.Context, work func(context.Context) error) erro
 	return work(working)
 }
 
+// heartbeat is not kafka-go's, which goes to any broker and takes a refusal for a delay.
 func (t *Term) heartbeat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)
 	defer cancel()
-	request := &kafka.HeartbeatRequest{GroupID: t.group.kafka.Name, GenerationID: int32(t.generation), MemberID: t.memberID}
-	response, err := t.group.client.Heartbeat(ctx, request)
-	if err != nil {
+	k := t.group.kafka
+	request := kmsg.HeartbeatRequest{Version: 1, Group: k.Name, Generation: int32(t.generation), MemberID: t.memberID}
+	var response kmsg.HeartbeatResponse
+	if err := k.exchangeWithCoordinator(ctx, &request, &response); err != nil {
 		return err
 	}
-	return response.Error
+	return kerr.ErrorForCode(response.ErrorCode)
 }
 
 // Commit shows a checkpoint's offsets to tools that watch a group's lag, and whose they are to

@@ -3,16 +3,13 @@ package broker
 import (
 	"context"
 	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -67,47 +64,6 @@ func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
 		}
 	}
 	return topics, nil
-}
-
-// exchange sends one of franz-go's requests to any broker, on kafka-go's connections.
-func (k *Kafka) exchange(ctx context.Context, request kmsg.Request, response kmsg.Response) error {
-	response.SetVersion(request.GetVersion())
-	_, err := k.transport.RoundTrip(ctx, k.client.Addr, &rawExchange{request, response})
-	return err
-}
-
-type rawExchange struct {
-	request  kmsg.Request
-	response kmsg.Response
-}
-
-func (e *rawExchange) ApiKey() protocol.ApiKey { //nolint:revive // kafka-go's spelling
-	return protocol.ApiKey(e.request.Key())
-}
-
-func (*rawExchange) Required(map[protocol.ApiKey]int16) bool { return true }
-
-func (e *rawExchange) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
-	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID("tipstream"))
-	if _, err := conn.Write(formatter.AppendRequest(nil, e.request, 0)); err != nil {
-		return nil, err
-	}
-	header := make([]byte, 8) // the size of the rest, then the correlation id
-	if e.response.IsFlexible() {
-		header = append(header, 0) // and a count of tags, of which a header has none
-	}
-	if _, err := io.ReadFull(conn, header); err != nil {
-		return nil, err
-	}
-	size := int(int32(binary.BigEndian.Uint32(header))) - (len(header) - 4)
-	if size < 0 {
-		return nil, fmt.Errorf("the broker announced an answer of %d bytes", size)
-	}
-	body := make([]byte, size)
-	if _, err := io.ReadFull(conn, body); err != nil {
-		return nil, err
-	}
-	return e, e.response.ReadFrom(body)
 }
 
 // CompactedTopics names the topics whose cleanup.policy keeps only the last record of each key.

@@ -80,7 +80,9 @@ func (p provisioner) CreateObjectStore(
 }
 
 // provision sets two fields of a configuration, and calls create until the server takes them.
-func (p provisioner) provision(ctx context.Context, share float64, replicas *int, maxBytes *int64, create func() error) error {
+func (p provisioner) provision(
+	ctx context.Context, share float64, replicas *int, maxBytes *int64, create func() error,
+) error {
 	*replicas = p.replicas(ctx)
 	for {
 		switch err := create(); {
