@@ -73,6 +73,11 @@ func (r *Replayer) begin(ctx context.Context, replay *broker.Replay) (arrived ma
 		if replay.After, err = r.NATS.LastMark(ctx); err != nil {
 			return nil, err
 		}
+		extent, err := r.NATS.Describe(ctx)
+		if err != nil {
+			return nil, err
+		}
+		replay.Stream = extent.ID
 		return nil, r.record(ctx, replay)
 	}
 	starts, errStarts := r.Kafka.Starts(ctx)

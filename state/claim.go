@@ -59,6 +59,9 @@ type Claim struct {
 
 // Claim takes a shard, whoever has it. When it returns, the earlier owner can store no more checkpoints.
 func (s *Store) Claim(ctx context.Context, shard int, owner string) (*Claim, error) {
+	if _, err := ensureBlobs(ctx, s.js, s.name); err != nil {
+		return nil, err
+	}
 	for {
 		before, revision, err := s.shard(ctx, shard)
 		if err != nil {

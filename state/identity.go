@@ -22,6 +22,9 @@ type Identity struct {
 	// Compacted names the compacted topics, which a user has accepted.
 	Compacted []string `json:"compacted,omitempty"`
 
+	// Reread is when a partition that had lost its tail was last read again.
+	Reread time.Time `json:"reread,omitzero"`
+
 	// Stream is the id of the output stream, and Intact the sequence after which it has lost nothing.
 	Stream string `json:"stream"`
 	Intact uint64 `json:"intact_after"`

@@ -91,7 +91,7 @@ func Open(ctx context.Context, js jetstream.JetStream, name string) (*Store, err
 		return nil, fmt.Errorf("%w: nothing named %q has run on this NATS; start \"tipstream run\", or check --name", ErrNoPipeline, name)
 	}
 	if err == nil {
-		s.blobs, err = js.Stream(ctx, blobsName(name))
+		s.blobs, err = ensureBlobs(ctx, js, name)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening the pipeline's state: %w", err)
@@ -99,13 +99,24 @@ func Open(ctx context.Context, js jetstream.JetStream, name string) (*Store, err
 	return s, nil
 }
 
+// ensureBlobs makes the stream of checkpoints if it is not there. If it had been, recovery finds them gone.
+func ensureBlobs(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
+	blobs, err := js.Stream(ctx, blobsName(name))
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		subjects := []string{blobSubject(name, ">")}
+		blobs, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: blobsName(name), Subjects: subjects})
+	}
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // Another worker was first.
+		blobs, err = js.Stream(ctx, blobsName(name))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the stream %s: %w", blobsName(name), err)
+	}
+	return blobs, nil
+}
+
 // Create makes a pipeline. If another worker is first, its layout stands.
 func Create(ctx context.Context, js jetstream.JetStream, name string, layout Layout) (*Store, error) {
-	subjects := []string{blobSubject(name, ">")}
-	_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: blobsName(name), Subjects: subjects})
-	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		return nil, fmt.Errorf("making the stream %s: %w", blobsName(name), err)
-	}
 	bucket, err := js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketName(name)})
 	if err != nil {
 		return nil, fmt.Errorf("making the bucket %s: %w", bucketName(name), err)

@@ -138,3 +138,38 @@ func outputIsKept(checkpoint *state.Checkpoint, identity *state.Identity) bool {
 	}
 	return len(identity.Lost) == 0 // The stream was replaced under format 1, which went on from there.
 }
+
+// checkLakeIsCurrent refuses an older copy of the lake, unless the stream still has all that it lacks.
+func (g *guard) checkLakeIsCurrent(streamID string, lakeHas uint64) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	status, err := g.store.Lake(ctx)
+	if err != nil || status.Passed(streamID) <= lakeHas {
+		return err
+	}
+	identity, err := g.store.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	extent, err := g.outlog.Describe(ctx)
+	if err != nil || extent.First <= max(lakeHas, identity.Intact)+1 {
+		return err
+	}
+	mismatch := &MismatchError{
+		Change: ChangedLake,
+		What: fmt.Sprintf("%s is an older copy of the pipeline's lake: it lacks the messages %d to %d, "+
+			"which the stream has dropped", g.config.Lake, lakeHas+1, extent.First-1),
+		Remedy:  "restore the newer one",
+		Outcome: "go on without those rides in it",
+	}
+	if !g.accepts(ChangedLake) {
+		return mismatch
+	}
+	identity.Intact = extent.First - 1
+	if err := g.store.SetIdentity(ctx, &identity); err != nil {
+		return err
+	}
+	g.incident(ctx, "%s; --accept %s goes on all the same", mismatch.What, ChangedLake)
+	g.known.Store(&identity)
+	return errors.New("the lake starts again after its gap") // The follower then asks where that is.
+}

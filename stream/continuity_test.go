@@ -18,6 +18,7 @@ import (
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/embedded"
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 var waysToLoseTheStream = map[string]func(*rig){
@@ -170,4 +171,69 @@ func TestAWorkerStopsWhenThePipelinesStateIsDeleted(t *testing.T) {
 	require.NoError(t, r.output.JetStream.DeleteKeyValue(t.Context(), r.output.Stream()+"_STATE"))
 	<-w.done
 	require.ErrorContains(t, w.stop(), "NATS no longer has the pipeline's state")
+}
+
+func TestDeletedCheckpointsAreMadeAgainWithNoRepeat(t *testing.T) {
+	r := newRig(t)
+	r.config.CheckpointEvery = 50 * time.Millisecond
+	r.work(r.start(), 0, 100)
+	w := r.start()
+	require.NoError(t, r.output.JetStream.DeleteStream(t.Context(), r.output.Stream()+"_CHECKPOINTS"))
+	r.rides(100, 200)
+	r.await(w, func(s *stream.Status) bool { return s.Incidents.Count > 0 })
+	r.work(w, 200, 300)
+	r.requireOnce(300)
+}
+
+func TestAnOlderCopyOfTheLakeIsPausedAndCostsNoState(t *testing.T) {
+	r := newRig(t)
+	r.config.Lake = filepath.Join(t.TempDir(), "lake")
+	older := filepath.Join(t.TempDir(), "older")
+	r.work(r.start(), 0, 100)
+	require.NoError(t, os.CopyFS(older, os.DirFS(r.config.Lake)))
+	r.work(r.start(), 100, 200)
+	last, err := r.output.LastSequence(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, outlog.Log{NATS: r.output}.Drop(t.Context(), last)) // as retention would
+
+	newer := r.config.Lake
+	r.config.Lake = older
+	w := r.start()
+	r.rides(200, 300)
+	r.drained(w, 600)
+	assert.Contains(t, r.requireMismatch(w.stop(), stream.ChangedLake), "is an older copy")
+
+	r.config.Lake = newer
+	assert.Zero(t, r.work(r.start(), 300, 400).Incidents.Count)
+	r.requireLake(400)
+
+	r.config.Lake, r.config.LakeEvery = older, 100*time.Millisecond
+	w = r.accepting(stream.ChangedLake)
+	r.await(w, func(s *stream.Status) bool { return s.Lake.Rides == 300 })
+	r.work(w, 400, 500)
+	r.requireLake(400)
+}
+
+func TestLostOutputThatKafkaCannotMakeAgainStopsTheWorkerWithItsState(t *testing.T) {
+	r := newRig(t)
+	r.config.Lake = t.TempDir()
+	obstacle := filepath.Join(r.config.Lake, "pickup_year=2013")
+	require.NoError(t, os.WriteFile(obstacle, nil, 0o600))
+	w := r.start()
+	r.rides(0, 100)
+	r.drained(w, 200)
+	require.ErrorContains(t, w.stop(), "the lake is behind")
+	require.NoError(t, os.Remove(obstacle))
+	waysToLoseTheStream["deleted"](r)
+	ends, err := r.admin.ListEndOffsets(t.Context(), r.config.Brokers.TripsTopic)
+	require.NoError(t, err)
+	_, err = r.admin.DeleteRecords(t.Context(), ends.Offsets())
+	require.NoError(t, err)
+
+	w = r.start()
+	<-w.done
+	require.ErrorContains(t, w.stop(), "Kafka no longer has the records to make it again: run with --skip-deleted")
+	r.config.SkipDeleted = true
+	r.work(r.start(), 100, 150)
+	r.requireLake(50)
 }

@@ -69,7 +69,9 @@ func (g *guard) observe(ctx context.Context, identity *state.Identity) (*surroun
 	if s.lakePath, err = filepath.Abs(g.config.Lake); err != nil {
 		return nil, err
 	}
-	s.lake, err = lake.Identify(g.config.Lake, false)
+	if s.lake, err = lake.Identify(g.config.Lake, false); err != nil && identity.Lake != "" {
+		s.lake, err = identity.Lake, nil // The lake's follower pauses and says why, and checks the id when it can.
+	}
 	return s, err
 }
 
@@ -91,10 +93,14 @@ func (g *guard) admit(ctx context.Context, groupOwner string, makeTopics func(co
 	if groupOwner != "" && groupOwner != identity.Pipeline {
 		differences = append(differences, foreignGroup(g.kafka.Name))
 	}
+	var refusals []error
 	for _, difference := range differences {
 		if !g.accepts(difference.Change) {
-			return difference
+			refusals = append(refusals, difference)
 		}
+	}
+	if len(refusals) > 0 {
+		return errors.Join(refusals...)
 	}
 
 	if found.topics.Missing() {
@@ -144,16 +150,13 @@ func (g *guard) differencesAtStart(
 
 // adopt stores the surroundings as the pipeline's, and forgets what belonged to the old ones.
 func (g *guard) adopt(ctx context.Context, found *surroundings, before state.Identity) (err error) {
-	if found.lakePath != "" {
+	if found.lakePath != "" && found.lake == "" {
 		if found.lake, err = lake.Identify(g.config.Lake, true); err != nil {
 			return err
 		}
 	}
 	identity := before
 	found.adopt(&identity)
-	if identity.Lake == before.Lake {
-		identity.LakePath = before.LakePath // Each machine may have it in another place.
-	}
 	if reflect.DeepEqual(identity, before) {
 		return nil
 	}
@@ -174,7 +177,7 @@ func (g *guard) adopt(ctx context.Context, found *surroundings, before state.Ide
 
 func (g *guard) forgetOld(ctx context.Context, before, now *state.Identity) error {
 	if now.Topics != before.Topics {
-		if err := g.replays.ForgetOffsets(ctx); err != nil {
+		if err := g.forgetReplayOffsets(ctx, func(*broker.Replay) bool { return true }); err != nil {
 			return err
 		}
 	}

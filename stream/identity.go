@@ -60,7 +60,7 @@ func (s *surroundings) differences(identity *state.Identity) []*MismatchError {
 func (s *surroundings) otherTopics(identity *state.Identity) *MismatchError {
 	e := &MismatchError{
 		Change:  ChangedTopics,
-		Remedy:  "point --kafka at the pipeline's own topics",
+		Remedy:  "restore the pipeline's own topics and use their Kafka",
 		Outcome: "read these from their start; records of the old ones that were not yet read are lost",
 	}
 	var changes []string
@@ -165,9 +165,9 @@ func (s *surroundings) adopt(identity *state.Identity) {
 func foreignGroup(name string) *MismatchError {
 	return &MismatchError{
 		Change: ForeignGroup,
-		What: fmt.Sprintf("another pipeline named %q reads these topics, and keeps its state in another NATS; "+
+		What: fmt.Sprintf("another pipeline named %q reads these topics, and this NATS does not have its state; "+
 			"the two would take each other's shards", name),
-		Remedy:  "point --nats at that pipeline's NATS or choose another --name",
+		Remedy:  "restore or use that pipeline's NATS, or choose another --name",
 		Outcome: "take the name over, if that pipeline is gone for good",
 	}
 }

@@ -179,3 +179,29 @@ func TestALakeWithASchemeIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "s3://bucket/x")
 	assert.NoDirExists(t, "s3:")
 }
+
+func TestRidesThatAreReadAgainAfterALostTailLandOnce(t *testing.T) {
+	t.Parallel()
+	config, kept, lakeDir := embedded.Config{Dir: t.TempDir()}, filepath.Join(t.TempDir(), "kept"), t.TempDir()
+	kafka := filepath.Join(config.Dir, "kafka")
+	forgetful := func(test func(*rig)) {
+		onFolder(t, config, func(r *rig) {
+			r.config.Lake, r.config.Join.Budget = lakeDir, 100
+			test(r)
+		})
+	}
+	forgetful(func(r *rig) { r.rides(0, 1000) })
+	require.NoError(t, os.CopyFS(kept, os.DirFS(kafka)))
+	forgetful(func(r *rig) {
+		r.rides(1000, 1500)
+		r.work(r.start(), 1500, 1500)
+	})
+	require.NoError(t, errors.Join(os.RemoveAll(kafka), os.Rename(kept, kafka)))
+	forgetful(func(r *rig) {
+		r.rides(1500, 1600)
+		w := r.accepting(stream.ChangedTopics)
+		r.drained(w, 3000+2200)
+		require.NoError(r.t, w.stop())
+		r.requireLake(1600)
+	})
+}

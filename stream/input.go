@@ -125,18 +125,54 @@ func (in *input) position(
 		What: fmt.Sprintf("%s has lost records that the pipeline had read, up to offset %d, and new ones may have "+
 			"taken their offsets", f.name, f.offset),
 		Remedy:  "restore the topic",
-		Outcome: "read it again from where the new records can start; those that were read before count as duplicates",
+		Outcome: "read it again from where the new records can start; old rides may be predicted again, but land once",
 	}
 	if !in.guard.accepts(ChangedTopics) {
 		return mismatch
 	}
-	first, err := in.kafka.FirstAfter(ctx, f.lane, witness)
+	first, err := in.firstNewOffset(ctx, f, witness)
 	if err != nil {
 		return err
 	}
-	seek(min(first, f.offset))
+	from := event.Position{Lane: f.lane, Offset: min(first, f.offset)}
+	if err := in.guard.prepareToReread(ctx, from); err != nil {
+		return err
+	}
+	seek(from.Offset)
 	in.guard.incident(ctx, "%s; --accept %s goes on from offset %d", mismatch.What, ChangedTopics, f.offset)
 	return nil
+}
+
+// firstNewOffset returns where records can start that came after a lane had lost its tail.
+func (in *input) firstNewOffset(ctx context.Context, f *fetcher, lost event.Witness) (int64, error) {
+	first, err := in.kafka.FirstAfter(ctx, f.lane, lost)
+	if err != nil {
+		return 0, err
+	}
+	record, err := in.guard.store.Shard(ctx, in.shard)
+	if err != nil {
+		return 0, err
+	}
+	for _, older := range record.Checkpoints {
+		witness, witnessed := older.Witnesses[f.lane.Side][f.lane.Partition]
+		if !witnessed || witness.Offset < first {
+			continue
+		}
+		if lost, err := in.kafka.Lost(ctx, f.lane, witness, false); err != nil || !lost {
+			return witness.Offset + 1, err
+		}
+	}
+	return first, nil
+}
+
+// holdsAllAfter reports whether Kafka still has every record that follows a checkpoint.
+func (in *input) holdsAllAfter(ctx context.Context, checkpoint *state.Checkpoint, identity *state.Identity) (bool, error) {
+	starts, err := in.kafka.Starts(ctx)
+	lacks := func(lane event.Lane) bool {
+		return topicReplaced(checkpoint, identity, lane.Side) ||
+			event.OffsetOf(starts, lane) > checkpoint.Offsets[lane.Side][lane.Partition]
+	}
+	return err == nil && !slices.ContainsFunc(in.lanes, lacks), err
 }
 
 // topicReplaced reports whether a checkpoint's offsets are of an earlier topic than the pipeline's.

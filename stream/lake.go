@@ -65,8 +65,21 @@ func (s *lakeSink) Begin(streamID string, rewind func(broker.Mark) (uint64, erro
 		s.guard.incident(context.Background(), "the lake is ahead of the stream, which has lost its messages "+
 			"%d to %d; the lake keeps their rides, and takes none of them twice", lost.To+1, lost.From)
 	}
+	if err := s.guard.checkLakeIsCurrent(streamID, s.after.Sequence); err != nil {
+		return broker.Mark{}, err
+	}
 	s.streamID, s.batch = streamID, s.table.Begin(streamID)
-	return broker.Mark(s.after), nil
+	s.batch.MayRepeat, err = s.mayRepeat()
+	return broker.Mark(s.after), err
+}
+
+// mayRepeat reports whether the pipeline may be reading records again that it has forgotten.
+func (s *lakeSink) mayRepeat() (bool, error) {
+	const longestReread = 7 * 24 * time.Hour
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	identity, err := s.store.Identity(ctx)
+	return time.Since(identity.Reread) < longestReread, err
 }
 
 func (s *lakeSink) Add(ride *event.Prediction) error { return s.batch.Add(ride) }
@@ -84,6 +97,11 @@ func (s *lakeSink) SetAside(sequence uint64, message []byte) error {
 }
 
 func (s *lakeSink) Commit(through broker.Mark) error {
+	if mayRepeat, err := s.mayRepeat(); err != nil {
+		return err
+	} else if mayRepeat && !s.batch.MayRepeat {
+		return sink.ErrConflict // The batch must begin again, and look its rides up.
+	}
 	if err := s.batch.CommitStream(s.after, lake.Mark(through)); err != nil {
 		return asSinkError(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tipstream/tipstream/event"
@@ -101,6 +102,9 @@ func (t *task) restore(ctx context.Context, claim *state.Claim, identity *state.
 		return state.Checkpoint{}, err
 	}
 	checkpoints := claim.Record().Checkpoints
+	if identity, err = t.withinKafka(ctx, checkpoints, identity); err != nil {
+		return state.Checkpoint{}, err
+	}
 	for i, checkpoint := range checkpoints {
 		switch err := t.load(ctx, &checkpoint, identity); {
 		case errors.Is(err, errNotSunk): // That is an incident already.
@@ -125,6 +129,35 @@ func (t *task) restore(ctx context.Context, claim *state.Claim, identity *state.
 	}
 	t.pipeline = operators.NewPipeline(t.config.Join, t.config.Atlas, t.model())
 	return state.Checkpoint{}, claim.Forget(ctx, len(checkpoints))
+}
+
+// withinKafka stops a shard from going back to make lost output again, if Kafka no longer has its
+// records. If the user accepts that loss, it returns an identity by which no output was lost.
+func (t *task) withinKafka(
+	ctx context.Context, checkpoints []state.Checkpoint, identity *state.Identity,
+) (*state.Identity, error) {
+	usable := slices.IndexFunc(checkpoints, func(c state.Checkpoint) bool {
+		return c.Stream == identity.Stream || outputIsKept(&c, identity)
+	})
+	if len(checkpoints) == 0 || usable == 0 {
+		return identity, nil
+	}
+	from := state.Checkpoint{Offsets: t.store.Layout.Starts}
+	if usable > 0 {
+		from = checkpoints[usable]
+	}
+	if held, err := t.input.holdsAllAfter(ctx, &from, identity); held || err != nil {
+		return identity, err
+	}
+	what := fmt.Sprintf("output of shard %d was lost with the stream before the lake had it, "+
+		"and Kafka no longer has the records to make it again", t.shard)
+	if !t.config.SkipDeleted {
+		return nil, fatalError{errors.New(what + ": run with --skip-deleted to go on without those rides in the lake")}
+	}
+	t.guard.incident(ctx, "%s", what)
+	forgiving := *identity
+	forgiving.Lost = nil
+	return &forgiving, nil
 }
 
 // load restores a pipeline. A checkpoint of an earlier stream is changed to cover none of this one.

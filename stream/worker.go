@@ -163,7 +163,7 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 	refusals := 0
 	for {
 		t := w.newTask(term, shard)
-		ran := false
+		ran, started := false, time.Now()
 		err := t.run(ctx, func() {
 			ran = true
 			w.unready.Add(-1)
@@ -181,7 +181,7 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 		}
 		// Retention has had these few seconds to make room.
 		const mostRefusals = 10
-		if refusals++; !broker.IsStorageFull(err) {
+		if refusals++; !broker.IsStorageFull(err) || time.Since(started) > time.Minute {
 			refusals = 0
 		} else if refusals == mostRefusals {
 			return fmt.Errorf("NATS has no storage left for this pipeline (%w): give JetStream more, and "+

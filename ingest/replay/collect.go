@@ -133,7 +133,7 @@ func selectRides(ctx context.Context, nats *broker.NATS, replays []broker.Replay
 	return selection{
 		after:   after,
 		wants:   func(origin broker.Origin) bool { return replayed(origin) || repeated[origin.Receipt.ID] },
-		dropped: extent.First > after+1,
+		dropped: extent.First > after+1 || first.Stream != "" && first.Stream != extent.ID,
 	}, nil
 }
 

@@ -13,6 +13,8 @@ import (
 type Batch struct {
 	// Repeats counts the rides that were left out because they had landed before.
 	Repeats int64
+	// MayRepeat, set before a ride is added, has it looked up among the stream's own rides too.
+	MayRepeat bool
 
 	table   *Table
 	stream  string

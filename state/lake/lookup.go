@@ -89,7 +89,7 @@ func (t *Table) evictLookup(key string) {
 
 // overlapping returns a month's files that may hold rides of the batch, in order.
 func (b *Batch) overlapping(month string) (files []string) {
-	skipOwn := b.stream != "" && !b.tailIsGone
+	skipOwn := b.stream != "" && !b.tailIsGone && !b.MayRepeat
 	for name, f := range b.table.files {
 		if skipOwn && f.Tags[sourceTag] == b.stream {
 			continue

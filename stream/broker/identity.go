@@ -116,8 +116,14 @@ func (k *Kafka) Lost(ctx context.Context, lane event.Lane, witness event.Witness
 		return err == nil && event.OffsetOf(starts, lane) <= witness.Offset, err
 	case err != nil:
 		return false, err
+	case found.End <= witness.Offset: // A new leader says so until it has heard from its followers.
+		ends, err := k.Ends(ctx)
+		if err == nil && event.OffsetOf(ends, lane) > witness.Offset {
+			err = ErrOutOfRange
+		}
+		return err == nil, err
 	case len(found.Records) == 0 || found.Records[0].Offset != witness.Offset:
-		return !compacted || found.End <= witness.Offset, nil
+		return !compacted, nil
 	}
 	return WitnessOf(found.Records[0]) != witness, nil
 }

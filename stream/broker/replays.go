@@ -58,6 +58,8 @@ type Replay struct {
 	// ends of the lanes at that moment.
 	Sent    int64            `json:"sent"`
 	Offsets []event.Position `json:"offsets"`
+	// Stream is the id that the output stream had when the replay started. Format 1 has none.
+	Stream string `json:"stream,omitempty"`
 	// After is a mark of the output stream before any of the replay's output.
 	After Mark `json:"after"`
 }
@@ -92,20 +94,6 @@ func (rs *Replays) Put(ctx context.Context, replay *Replay) error {
 	value, err := json.Marshal(replay)
 	if err == nil {
 		_, err = rs.bucket.Put(ctx, replay.ID.String(), value)
-	}
-	return err
-}
-
-// ForgetOffsets takes from each replay its place in topics that no longer exist. One that was
-// interrupted starts again.
-func (rs *Replays) ForgetOffsets(ctx context.Context) error {
-	replays, err := rs.List(ctx)
-	for i := 0; i < len(replays) && err == nil; i++ {
-		replay := &replays[i]
-		if replay.Offsets = nil; replay.Finished.IsZero() {
-			replay.Sent = 0
-		}
-		err = rs.Put(ctx, replay)
 	}
 	return err
 }
