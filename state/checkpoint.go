@@ -133,12 +133,19 @@ func (c *Claim) Forget(ctx context.Context, newest int) error {
 // thin chooses the checkpoints to keep: the newest, the one before in case that
 // is damaged, older ones in case the stream loses its tail, and the newest whose
 // output is all in the sinks, in case the stream is lost.
+//
+// The older ones include those on each side of a change of stream or topics. To go
+// further back across that would repeat output, or need records that are gone.
 func thin(all []Checkpoint, sunk uint64) (kept []Checkpoint) {
+	changesAfter := func(i int) bool {
+		return i > 0 && i < len(all) && (all[i].Stream != all[i-1].Stream || all[i].Topics != all[i-1].Topics)
+	}
 	safe := slices.IndexFunc(all, func(c Checkpoint) bool { return c.Stream == all[0].Stream && c.LastOutput <= sunk })
 	before := slices.IndexFunc(all, func(c Checkpoint) bool { return !maps.Equal(c.Parts, all[0].Parts) })
 	var anchor time.Time
 	for i, c := range slices.Backward(all) {
-		spaced := c.Taken.Sub(anchor) >= spacing && (i == 0 || all[0].Taken.Sub(all[i-1].Taken) < horizon)
+		inReach := i == 0 || all[0].Taken.Sub(all[i-1].Taken) < horizon
+		spaced := inReach && (c.Taken.Sub(anchor) >= spacing || changesAfter(i) || changesAfter(i+1))
 		if spaced {
 			anchor = c.Taken
 		}

@@ -120,6 +120,10 @@ func (t *task) restore(ctx context.Context, claim *state.Claim, identity *state.
 				t.guard.incident(ctx, "the stream has dropped its messages %d to %d, so shard %d may repeat them",
 					checkpoint.Sequence+1, extent.First-1, t.shard)
 			}
+			if cmp.Or(checkpoint.Topics, identity.FirstTopics) != cmp.Or(checkpoints[0].Topics, identity.FirstTopics) {
+				t.guard.incident(ctx, "shard %d goes back to before its topics were replaced, and forgets what it had "+
+					"read from the old ones since %s", t.shard, checkpoint.Taken.Format(time.DateTime))
+			}
 			return checkpoint, claim.Forget(ctx, i)
 		}
 	}
