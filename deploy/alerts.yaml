@@ -51,7 +51,7 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.pipeline }} rejects many records, mostly as {{ $labels.cause }}." }
       - alert: TipstreamHadAnIncident
-        expr: min by (pipeline) (tipstream_incident_age_seconds) < 3600
+        expr: time() - max by (pipeline) (tipstream_last_incident_timestamp_seconds) < 3600
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.pipeline }} has skipped data or made it again. tipstream status says what." }
       - alert: TipstreamLakeHasSetMessagesAside

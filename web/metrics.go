@@ -108,9 +108,11 @@ func (m meter) ledger(status *stream.Status) {
 		cause.gauge("many_rejects", "Whether a fifth or more of recent records were rejected.", oneIf(recent.Many()))
 	}
 	m.counter("incidents", "Times that data was skipped or made again, or a change accepted.", float64(status.Incidents.Count))
+	var lastIncident float64
 	if latest := status.Incidents.Latest; len(latest) > 0 {
-		m.gauge("incident_age_seconds", "The age of the last of them.", time.Since(latest[len(latest)-1].Time).Seconds())
+		lastIncident = float64(latest[len(latest)-1].Time.Unix())
 	}
+	m.gauge("last_incident_timestamp_seconds", "When the last of them was, or 0.", lastIncident)
 	m.gauge("lag_records", "Offsets in Kafka that have yet to be read.", float64(status.Lag))
 }
 
