@@ -5,7 +5,7 @@
 // Every process is its own child, on loopback. Run it from the root of the
 // repository, on Linux:
 //
-//	go run ./bench/faults -faults 200 -rides 2000000
+//	go run ./bench/faults -faults 200 -rides 1000000
 package main
 
 import (
