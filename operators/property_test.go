@@ -196,13 +196,14 @@ func TestRecoveryNeverContradictsTheStream(t *testing.T) {
 		for _, out := range w.stream {
 			var fare event.Fare
 			_ = fare.UnmarshalJSON([]byte(out.Reject.Record)) // Garbage has no medallion.
-			if out.Kind == event.Predicted {
+			switch {
+			case out.Kind == event.Predicted:
 				outcomes[out.Ride.Trip.Medallion]++
-			} else if out.Kind == event.Rejected && out.At.Side == event.Trips && out.Outcome == event.RecordUnmatched {
+			case out.Kind == event.Rejected && out.At.Side == event.Trips && out.Outcome == event.RecordUnmatched:
 				key, err := event.ParseKey(event.Trips, []byte(out.Reject.Record))
 				require.NoError(t, err)
 				outcomes[key.Medallion]++
-			} else if out.Kind == event.Rejected && fare.Tip.Valid {
+			case out.Kind == event.Rejected && fare.Tip.Valid:
 				rejected[fare.Medallion] = true
 			}
 		}

@@ -41,8 +41,8 @@ func version1World(t *testing.T) *world {
 }
 
 // publishAs publishes a lane's first record again, under another medallion.
-func (w *world) publishAs(lane event.Lane, from, to string) {
-	value := strings.Replace(string(w.logs[lane][0].Value), `"`+from+`"`, `"`+to+`"`, 1)
+func (w *world) publishAs(lane event.Lane, medallion string) {
+	value := strings.Replace(string(w.logs[lane][0].Value), `"settled"`, `"`+medallion+`"`, 1)
 	w.publish(lane, Record{Value: []byte(value)})
 }
 
@@ -57,10 +57,10 @@ func TestVersion1GoesOnWhole(t *testing.T) {
 			}
 			w.play()
 			require.Empty(t, w.stream, "what has a receipt is not published again")
-			w.publishAs(fareLane, "settled", "open")
-			w.publishAs(fareLane, "settled", "lone-trip")
-			w.publishAs(tripLane, "settled", "lone-fare")
-			w.publishAs(tripLane, "settled", "settled")
+			w.publishAs(fareLane, "open")
+			w.publishAs(fareLane, "lone-trip")
+			w.publishAs(tripLane, "lone-fare")
+			w.publishAs(tripLane, "settled")
 			w.play()
 
 			require.Len(t, w.stream, 4)
@@ -101,7 +101,7 @@ func TestVersion1GoesOnWhole(t *testing.T) {
 func wholeSnapshots(t *testing.T) (version1, latest Snapshot) {
 	w := version1World(t)
 	version1 = w.snapshot
-	w.publishAs(fareLane, "settled", "open")
+	w.publishAs(fareLane, "open")
 	w.play("trip B", "fare B")
 	w.checkpoint()
 	w.play("trip C", "fare C", "raw fares nonsense")
