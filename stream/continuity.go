@@ -69,9 +69,15 @@ func (g *guard) stateIsMissing(err error) error {
 	return err
 }
 
+// hasGapAfter reports whether the stream has dropped a message after a sequence, beyond those
+// that the pipeline knows to be gone.
+func hasGapAfter(sequence uint64, extent broker.Extent, identity *state.Identity) bool {
+	return extent.First > max(sequence, identity.Intact)+1
+}
+
 // hasLostMessages reports whether a message that is still needed has gone.
 func (g *guard) hasLostMessages(ctx context.Context, identity *state.Identity, extent broker.Extent) (bool, error) {
-	lost := func(neededAfter uint64) bool { return extent.First > max(neededAfter, identity.Intact)+1 }
+	lost := func(neededAfter uint64) bool { return hasGapAfter(neededAfter, extent, identity) }
 	if identity.Lake != "" {
 		lake, err := g.store.Lake(ctx)
 		if err != nil {
@@ -152,7 +158,7 @@ func (g *guard) checkLakeIsCurrent(streamID string, lakeHas uint64) error {
 		return err
 	}
 	extent, err := g.outlog.Describe(ctx)
-	if err != nil || extent.First <= max(lakeHas, identity.Intact)+1 {
+	if err != nil || !hasGapAfter(lakeHas, extent, &identity) {
 		return err
 	}
 	mismatch := &MismatchError{
@@ -169,7 +175,7 @@ func (g *guard) checkLakeIsCurrent(streamID string, lakeHas uint64) error {
 	if err := g.store.SetIdentity(ctx, &identity); err != nil {
 		return err
 	}
-	g.incident(ctx, "%s; --accept %s goes on all the same", mismatch.What, ChangedLake)
+	g.recordAccepted(ctx, mismatch)
 	g.known.Store(&identity)
 	return errors.New("the lake starts again after its gap") // The follower then asks where that is.
 }

@@ -51,6 +51,10 @@ func (g *guard) incident(ctx context.Context, format string, args ...any) {
 	}
 }
 
+func (g *guard) recordAccepted(ctx context.Context, difference *MismatchError) {
+	g.incident(ctx, "%s; --accept %s goes on all the same", difference.What, difference.Change)
+}
+
 // observe looks at the surroundings, and changes nothing.
 func (g *guard) observe(ctx context.Context, identity *state.Identity) (*surroundings, error) {
 	s := &surroundings{names: g.store.Layout.Topics, settings: settings{g.config.Join.Window, g.config.Join.TipWait}}
@@ -118,7 +122,7 @@ func (g *guard) admit(ctx context.Context, groupOwner string, makeTopics func(co
 		return err
 	}
 	for _, difference := range differences {
-		g.incident(ctx, "%s; --accept %s goes on all the same", difference.What, difference.Change)
+		g.recordAccepted(ctx, difference)
 	}
 	g.partitions = found.topics.Partitions
 	_, err = g.ensureOutput(ctx)

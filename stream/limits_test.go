@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/internal/testbed"
@@ -66,13 +65,6 @@ func TestACheckpointThatDoesNotFitStopsTheWorkerAndLeavesNoChunks(t *testing.T) 
 
 	r.send(r.halves(fares, 10_000)...)
 	assert.EqualValues(t, 10_000, r.drained(r.start(), 20_000).Predictions)
-}
-
-func (r *rig) halves(side event.Side, rides int) (records []*kgo.Record) {
-	for n := range rides {
-		records = append(records, r.half(side, int32(n%4), n, `,"tip_amount":1`))
-	}
-	return records
 }
 
 func TestASmallMaxPayload(t *testing.T) {

@@ -127,7 +127,7 @@ func (t *task) restore(ctx context.Context, claim *state.Claim, identity *state.
 			return checkpoint, claim.Forget(ctx, i)
 		}
 	}
-	if extent.First > identity.Intact+1 && len(checkpoints) > 0 {
+	if hasGapAfter(0, extent, identity) && len(checkpoints) > 0 {
 		return state.Checkpoint{}, fatalError{fmt.Errorf("no checkpoint of shard %d can be used: "+
 			"restore NATS from a backup, or start another pipeline with --name", t.shard)}
 	}

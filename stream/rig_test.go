@@ -87,6 +87,13 @@ func (r *rig) half(side event.Side, partition int32, n int, more string) *kgo.Re
 	return r.raw(side, partition, fmt.Sprintf(`{"medallion":"cab%d","hack_license":"L","pickup_datetime":%d,"fare_amount":10%s}`, n, 1357016400000+n*1000, more))
 }
 
+func (r *rig) halves(side event.Side, rides int) (records []*kgo.Record) {
+	for n := range rides {
+		records = append(records, r.half(side, int32(n%4), n, `,"tip_amount":1`))
+	}
+	return records
+}
+
 func (r *rig) raw(side event.Side, partition int32, value string) *kgo.Record {
 	return &kgo.Record{Topic: r.config.Brokers.Topic(side), Partition: partition, Value: []byte(value)}
 }

@@ -111,16 +111,10 @@ func TestAllTripsThenAllFaresWithinASmallBudget(t *testing.T) {
 	r := newRig(t)
 	r.config.Join.Budget = 100
 	w := r.start()
-	batch := func(side event.Side) (records []*kgo.Record) {
-		for n := range 5000 {
-			records = append(records, r.half(side, int32(n%4), n, `,"tip_amount":1`))
-		}
-		return records
-	}
-	r.send(batch(trips)...)
+	r.send(r.halves(trips, 5000)...)
 	paused := r.await(w, func(s *stream.Status) bool { return s.Trips.Waiting == 100 })
 	assert.EqualValues(t, 4900, paused.Lag)
-	r.send(batch(fares)...)
+	r.send(r.halves(fares, 5000)...)
 	assert.EqualValues(t, 5000, r.drained(w, 10_000).Predictions)
 }
 

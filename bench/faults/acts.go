@@ -159,15 +159,10 @@ func (c *cluster) purgeStream(ctx context.Context) error {
 // loseStream takes the stream from under workers that have more in it than the lake has. They are
 // frozen meanwhile, so that the watcher can tell which of its messages will be made again.
 func (c *cluster) loseStream(ctx context.Context, lose func(context.Context) error) error {
-	signal := func(signal syscall.Signal) {
-		for _, worker := range c.workers {
-			_ = worker.Signal(signal) // It may have gone.
-		}
-	}
 	var store *state.Store
 	var before state.Identity
 	shards := make([]state.Shard, c.shards)
-	signal(syscall.SIGSTOP)
+	signalAll(c.workers[:], syscall.SIGSTOP)
 	err := retry(ctx, func() (err error) {
 		time.Sleep(300 * time.Millisecond) // for what is on its way
 		if last, err := c.nats.LastSequence(ctx); err != nil || c.watcher.last.Load() < last {
@@ -185,7 +180,7 @@ func (c *cluster) loseStream(ctx context.Context, lose func(context.Context) err
 		return err
 	})
 	err = errors.Join(err, c.watcher.stop(), lose(ctx))
-	if signal(syscall.SIGCONT); err != nil {
+	if signalAll(c.workers[:], syscall.SIGCONT); err != nil {
 		return err
 	}
 

@@ -139,18 +139,13 @@ func (c *cluster) losePower(ctx context.Context, everything bool) error {
 		}
 		return err
 	}
-	signal := func(signal syscall.Signal) {
-		for _, server := range c.servers {
-			_ = server.Signal(signal)
-		}
-	}
-	signal(syscall.SIGSTOP)
+	signalAll(c.servers, syscall.SIGSTOP)
 	err := errors.Join(broker.Pause(ctx, 100*time.Millisecond), each(func(live, kept string) error { return os.CopyFS(kept, os.DirFS(live)) }))
-	signal(syscall.SIGCONT)
+	signalAll(c.servers, syscall.SIGCONT)
 	if err := errors.Join(err, broker.Pause(ctx, 6*time.Second)); err != nil {
 		return err
 	}
-	signal(syscall.SIGKILL)
+	signalAll(c.servers, syscall.SIGKILL)
 	for _, server := range c.servers {
 		server.end(syscall.SIGKILL)
 	}

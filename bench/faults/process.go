@@ -65,6 +65,12 @@ func (p *process) end(signal syscall.Signal) {
 	}
 }
 
+func signalAll(processes []*process, signal syscall.Signal) {
+	for _, p := range processes {
+		_ = p.Signal(signal) // It may have gone.
+	}
+}
+
 // logged returns what the process has written.
 func (p *process) logged() string {
 	text, _ := os.ReadFile(p.log) // Without it, the checks of its words fail.
