@@ -145,37 +145,41 @@ func outputIsKept(checkpoint *state.Checkpoint, identity *state.Identity) bool {
 	return len(identity.Lost) == 0 // The stream was replaced under format 1, which went on from there.
 }
 
-// checkLakeIsCurrent refuses an older copy of the lake, unless the stream still has all that it lacks.
-func (g *guard) checkLakeIsCurrent(streamID string, lakeHas uint64) error {
+// lakeResumesAfter returns the sequence after which the lake goes on. It refuses an older copy of
+// the lake, unless the stream still has all that it lacks or the gap has been accepted.
+func (g *guard) lakeResumesAfter(streamID string, lakeHas uint64) (uint64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	status, err := g.store.Lake(ctx)
 	if err != nil || status.Passed(streamID) <= lakeHas {
-		return err
+		return lakeHas, err
 	}
 	identity, err := g.store.Identity(ctx)
 	if err != nil {
-		return err
+		return lakeHas, err
 	}
 	extent, err := g.outlog.Describe(ctx)
-	if err != nil || !hasGapAfter(lakeHas, extent, &identity) {
-		return err
+	if err != nil || extent.First <= lakeHas+1 {
+		return lakeHas, err
+	}
+	dropped := extent.First - 1
+	if !hasGapAfter(lakeHas, extent, &identity) {
+		return dropped, nil
 	}
 	mismatch := &MismatchError{
 		Change: ChangedLake,
 		What: fmt.Sprintf("%s is an older copy of the pipeline's lake: it lacks the messages %d to %d, "+
-			"which the stream has dropped", g.config.Lake, lakeHas+1, extent.First-1),
+			"which the stream has dropped", g.config.Lake, lakeHas+1, dropped),
 		Remedy:  "restore the newer one",
 		Outcome: "go on without those rides in it",
 	}
 	if !g.accepts(ChangedLake) {
-		return mismatch
+		return lakeHas, mismatch
 	}
-	identity.Intact = extent.First - 1
+	identity.Intact = dropped
 	if err := g.store.SetIdentity(ctx, &identity); err != nil {
-		return err
+		return lakeHas, err
 	}
 	g.recordAccepted(ctx, mismatch)
-	g.known.Store(&identity)
-	return errors.New("the lake starts again after its gap") // The follower then asks where that is.
+	return dropped, nil
 }

@@ -65,11 +65,15 @@ func (s *lakeSink) Begin(streamID string, rewind func(broker.Mark) (uint64, erro
 		s.guard.incident(context.Background(), "the lake is ahead of the stream, which has lost its messages "+
 			"%d to %d; the lake keeps their rides, and takes none of them twice", lost.To+1, lost.From)
 	}
-	if err := s.guard.checkLakeIsCurrent(streamID, s.after.Sequence); err != nil {
+	from, err := s.guard.lakeResumesAfter(streamID, s.after.Sequence)
+	if err != nil {
 		return broker.Mark{}, err
 	}
 	s.streamID, s.batch = streamID, s.table.Begin(streamID)
 	s.batch.MayRepeat, err = s.mayRepeat()
+	if from > s.after.Sequence {
+		return broker.Mark{Sequence: from}, err
+	}
 	return broker.Mark(s.after), err
 }
 
