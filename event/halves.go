@@ -1,6 +1,7 @@
 package event
 
 import (
+	"errors"
 	"slices"
 	"time"
 )
@@ -26,12 +27,12 @@ type Trip struct {
 }
 
 // Fare is the half of a ride that says what it cost. A live fare has no Tip;
-// the same fare, sent again with one, settles the ride.
+// the same fare sent again with one, or only its key and the tip, settles the ride.
 type Fare struct {
 	Key
 	Vendor               string
 	Payment              string
-	Amount               Money // required
+	Amount               Money // required, unless the fare only brings a tip
 	Surcharge            Money
 	MTATax               Money
 	Tolls                Money
@@ -115,7 +116,20 @@ func (t *Trip) UnmarshalJSON(data []byte) error { return TripColumns.ParseJSON(d
 func (f Fare) MarshalJSON() ([]byte, error) { return FareColumns.AppendSparseJSON(nil, &f), nil }
 
 // UnmarshalJSON reads a fare as it travels on Kafka.
-func (f *Fare) UnmarshalJSON(data []byte) error { return FareColumns.ParseJSON(data, f) }
+func (f *Fare) UnmarshalJSON(data []byte) error {
+	err := FareColumns.ParseJSON(data, f)
+	if errors.Is(err, MissingError("fare_amount")) && f.onlyTips() {
+		return nil
+	}
+	return err
+}
+
+// onlyTips reports whether the fare brings a tip and no charge. One that has other charges but no
+// amount is more likely to have misnamed it.
+func (f *Fare) onlyTips() bool {
+	tip := Fare{Key: f.Key, Vendor: f.Vendor, Payment: f.Payment, Tip: f.Tip, Total: f.Total}
+	return f.Tip.Valid && *f == tip
+}
 
 // ParseKey checks the JSON of a trip or a fare and returns its key.
 func ParseKey(side Side, data []byte) (Key, error) {

@@ -50,6 +50,8 @@ type Prediction struct {
 
 	Tipped   Bool // null until the tip is known
 	TipClass Int  // null until the tip is known
+
+	Revision Int // how often later records have changed the ride since its prediction
 }
 
 // addedColumns are the fields that the pipeline adds to a ride.
@@ -70,6 +72,7 @@ var addedColumns = Columns[Prediction]{
 	NewColumn("expected_tip", func(p *Prediction) Value { return &p.ExpectedTip }).Tagged(14),
 	NewColumn("tip_low", func(p *Prediction) Value { return &p.TipLow }).Tagged(15),
 	NewColumn("tip_high", func(p *Prediction) Value { return &p.TipHigh }).Tagged(16),
+	NewColumn("revision", func(p *Prediction) Value { return &p.Revision }).Tagged(17),
 }
 
 // ScoreColumns lists the fields that a model fills in. Once published, they never change.

@@ -128,7 +128,9 @@ func (j *join) giveUp(side event.Side, id event.ID, why cause, detail string) *O
 	}
 	j.rejects.countOutcome()
 	out := j.reject(h.at, why, detail, &Record{Replay: h.replay, packed: h.packed})
-	out.Merged, out.Tip = h.merged, h.tip
+	if h.merged {
+		out.Merged = []event.Merge{{At: h.tip, Outcome: event.RecordSettling}}
+	}
 	return out
 }
 

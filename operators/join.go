@@ -225,7 +225,7 @@ func (j *join) pair(id event.ID, trip, fare half) *Output {
 	if ride.ID = id; trip.pickup.Pass() != event.OnlyPass { // They may have met under a twin's id.
 		ride.ID = ride.Trip.ID()
 	}
-	ride.Replay = event.BoolOf(j.out.Replay != 0)
+	ride.Replay, ride.Revision = event.BoolOf(j.out.Replay != 0), event.IntOf(0)
 	ride.Settled = event.BoolOf(fare.tipped || fare.replay != 0 || j.published.settlement(ride.ID) == event.TipMissed)
 	j.out.Receipt = event.RideReceipt(event.Predicted, ride)
 	return &j.out

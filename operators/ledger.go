@@ -11,11 +11,12 @@ type Ledger struct {
 }
 
 // Account says what became of the records of one topic:
-// Read = Joined + Settling + Malformed + Duplicate + Unmatched + Waiting.
+// Read = Joined + Settling + Revising + Malformed + Duplicate + Unmatched + Waiting.
 type Account struct {
 	Read      int64 `json:"read"`
 	Joined    int64 `json:"joined"`
 	Settling  int64 `json:"settling"` // fares that brought the tip of an earlier fare
+	Revising  int64 `json:"revising"` // records that changed an earlier one
 	Malformed int64 `json:"malformed"`
 	Duplicate int64 `json:"duplicate"`
 	Unmatched int64 `json:"unmatched"`
@@ -46,6 +47,7 @@ func (l *Ledger) Add(other Ledger) {
 		a.Read += b.Read
 		a.Joined += b.Joined
 		a.Settling += b.Settling
+		a.Revising += b.Revising
 		a.Malformed += b.Malformed
 		a.Duplicate += b.Duplicate
 		a.Unmatched += b.Unmatched
@@ -59,10 +61,12 @@ func (a *Account) count(outcome event.Outcome) {
 	switch outcome {
 	case event.RecordMalformed:
 		a.Malformed++
-	case event.RecordDuplicate:
+	case event.RecordDuplicate, event.RecordDiffering:
 		a.Duplicate++
 	case event.RecordUnmatched:
 		a.Unmatched++
+	case event.RecordRevising:
+		a.Revising++
 	default:
 		a.Settling++
 	}

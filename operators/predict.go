@@ -10,6 +10,7 @@ import (
 // but without a whole one there is no id.
 func Predict(ride *event.Ride, reference *atlas.Atlas, scorer *model.Model) event.Prediction {
 	p := event.Prediction{Ride: *ride, Replay: event.BoolOf(false), Settled: event.BoolOf(ride.Fare.Tip.Valid)}
+	p.Revision = event.IntOf(0)
 	if event.TripColumns.Check(&p.Trip) == nil {
 		p.ID = p.Trip.ID()
 	}

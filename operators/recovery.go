@@ -60,8 +60,9 @@ func (p *Pipeline) Recover(messages iter.Seq2[event.Receipt, []byte]) {
 
 func (p *published) add(r event.Receipt, message []byte) {
 	if r.Kind == event.Rejected {
-		if p.records[r.At] = r.Outcome; r.Merged {
-			p.records[r.Tip] = event.RecordMerged
+		p.records[r.At] = r.Outcome
+		for _, merge := range r.Merged {
+			p.records[merge.At] = merge.Outcome
 		}
 		return
 	}

@@ -170,7 +170,7 @@ func readPacked(r *codec.Reader, check func([]byte) error) string {
 }
 
 func readOutcome(r *codec.Reader) event.Outcome {
-	return event.Outcome(r.UpTo(int64(event.RecordMerged)))
+	return event.Outcome(r.UpTo(int64(event.LastOutcome)))
 }
 
 func writePosition(w *codec.Writer, at event.Position) {

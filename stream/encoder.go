@@ -17,6 +17,9 @@ type encoder struct {
 	message nats.Msg // reused for each output
 }
 
+// feeds holds the feed of each kind of output that is a ride.
+var feeds = [...]broker.Feed{event.Predicted: broker.Predictions, event.Settled: broker.Settled, event.Revised: broker.Revised}
+
 // encode returns a message that is valid until the next call.
 func (e *encoder) encode(all *messages, i int) *nats.Msg {
 	if i >= len(all.outputs) {
@@ -30,11 +33,7 @@ func (e *encoder) encode(all *messages, i int) *nats.Msg {
 		message.Subject, message.Data = e.names.Subject(broker.Rejects), e.fittingJSON(&out.Reject)
 		return message
 	}
-	feed := broker.Predictions
-	if out.Kind == event.Settled {
-		feed = broker.Settled
-	}
-	message.Subject = e.names.RideSubject(feed, out.Ride.Trip.Medallion)
+	message.Subject = e.names.RideSubject(feeds[out.Kind], out.Ride.Trip.Medallion)
 	message.Data = event.PredictionColumns.AppendJSON(message.Data[:0], &out.Ride)
 	return message
 }

@@ -104,15 +104,18 @@ type Feed string
 const (
 	Predictions Feed = "predictions"
 	Settled     Feed = "settled"
+	Revised     Feed = "revised"
 	Rejects     Feed = "rejects"
 	Hourly      Feed = "hourly"
 )
 
 // Feeds lists every feed.
-var Feeds = []Feed{Predictions, Settled, Rejects, Hourly}
+var Feeds = []Feed{Predictions, Settled, Revised, Rejects, Hourly}
 
 // ByMedallion reports whether the feed has a subject for each medallion.
-func (f Feed) ByMedallion() bool { return f == Predictions || f == Settled || f == AnyRide }
+func (f Feed) ByMedallion() bool {
+	return f == Predictions || f == Settled || f == Revised || f == AnyRide
+}
 
 // Subject returns the subject, or the pattern, of all of a feed.
 func (c Config) Subject(feed Feed) string {
