@@ -130,7 +130,7 @@ func TestFullReportsAddUpAndRidesLeaveTheRowsTheyEntered(t *testing.T) {
 
 func requireNoSums(t *testing.T, set *Set) {
 	table := set.tables[0]
-	require.False(t, slices.ContainsFunc(table.sums, func(w wide) bool { return w != wide{} }), table.Name)
+	require.True(t, allZero(table.sums), table.Name)
 }
 
 // Version 1 had no bounds, and stored its rows as a set that is not full does.

@@ -12,7 +12,7 @@ type ride = event.Prediction
 
 // Catalogue declares every report. A report may read a ride's halves, the
 // enrichment that needs no reference data, and the zone of its pickup: that is
-// what is kept of a ride while it waits for its tip.
+// what is kept of a ride for as long as it may change.
 //
 // Checkpoints hold a report's sums by its name. To change what one adds up, give
 // it a new name.

@@ -17,21 +17,32 @@ func (s *Set) Append(b []byte, names ...string) []byte {
 		}
 		rows.Bytes = rows.Bytes[:0]
 		for row := range t.all() {
-			rows.Block(t.keyOf(row))
-			for _, w := range t.sumsOf(row) {
-				rows.Int(int64(w.high))
-				rows.Int(int64(w.low))
-			}
+			writeRow(&rows, t.keyOf(row), t.sumsOf(row))
 		}
-		out.Text(t.Name)
-		out.Count(t.width)
-		out.Block(rows.Bytes)
+		writeTable(&out, t.Name, t.width, rows.Bytes)
 	}
 	return out.Bytes
 }
 
+func writeTable(out *codec.Writer, name string, width int, rows []byte) {
+	out.Text(name)
+	out.Count(width)
+	out.Block(rows)
+}
+
+func writeRow(out *codec.Writer, key []byte, sums []wide) {
+	out.Block(key)
+	for _, w := range sums {
+		out.Int(int64(w.high))
+		out.Int(int64(w.low))
+	}
+}
+
 // Merge adds encoded sums to the named reports or, given none, to all. Rows past a report's
 // bound are added where their rides would be. After an error, the set must be dropped.
+//
+// The set counts as stored afterwards, so that one that was loaded goes on with pieces of what
+// changes next. Merge before adding any ride, or else take a whole piece.
 func (s *Set) Merge(encoded []byte, names ...string) error {
 	in := codec.NewReader(encoded)
 	for in.More() {
@@ -43,6 +54,9 @@ func (s *Set) Merge(encoded []byte, names ...string) error {
 		default:
 			in.Fail(t.merge(rows))
 		}
+	}
+	for _, t := range s.tables {
+		t.resetBaseline()
 	}
 	return in.Err()
 }

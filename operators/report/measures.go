@@ -145,6 +145,15 @@ func (w *wide) addWide(other wide) {
 	w.high += other.high + carry
 }
 
+func (w wide) minus(other wide) wide {
+	low, borrow := bits.Sub64(w.low, other.low, 0)
+	return wide{w.high - other.high - borrow, low}
+}
+
+func allZero(sums []wide) bool {
+	return !slices.ContainsFunc(sums, func(w wide) bool { return w != wide{} })
+}
+
 func (w *wide) add(n int64) { w.addWide(wide{uint64(n >> 63), uint64(n)}) }
 
 func (w *wide) addProduct(a, b int64) {

@@ -3,7 +3,7 @@
 // A report is a table of whole-number sums, with a row for each group of rides.
 // So it is exact, it does not depend on the order of rides, the tables of shards
 // add up, and reading one takes a time that follows its groups, not its rides.
-// When a tip comes, the ride is taken away as it was and added as it is.
+// When a tip or a correction comes, the ride is taken away as it was and added as it is.
 //
 // A table has a bound that real data does not reach. Past it, totals still add up, and
 // the result says what is no longer exact: see [InexactColumn].
@@ -65,7 +65,8 @@ func Find(name string) (*Report, error) {
 type table struct {
 	*Report
 	rows
-	changed map[int32]bool // if the report is published
+	baseline    baseline
+	unpublished map[int32]bool // the rows that have changed, if the report is published
 
 	mostRows  int
 	otherKey  []byte // of the row for all other groups
@@ -73,7 +74,7 @@ type table struct {
 }
 
 func newTable(report *Report) *table {
-	t := &table{Report: report, rows: newRows(), changed: map[int32]bool{}}
+	t := &table{Report: report, rows: newRows(), unpublished: map[int32]bool{}}
 	for _, column := range report.columns {
 		t.width += column.sums
 	}
@@ -111,7 +112,7 @@ func (s *Set) table(name string) *table {
 // Add counts a ride.
 func (s *Set) Add(r *ride) { s.add(r, 1) }
 
-// Remove takes away a ride that was added.
+// Remove takes away a ride that was added. It must be as it was then, in all that the [Catalogue] reads.
 func (s *Set) Remove(r *ride) { s.add(r, -1) }
 
 func (s *Set) add(r *ride, sign int64) {
@@ -120,7 +121,7 @@ func (s *Set) add(r *ride, sign int64) {
 			continue
 		}
 		row := s.rowOf(t, r)
-		sums := t.sumsOf(row)
+		sums := t.sumsToChange(row)
 		sums[0].add(sign)
 		sums = sums[1:]
 		for i := range t.columns {
@@ -130,7 +131,7 @@ func (s *Set) add(r *ride, sign int64) {
 			}
 		}
 		if t.published {
-			t.changed[row] = true
+			t.unpublished[row] = true
 		}
 	}
 }
@@ -140,7 +141,7 @@ func (s *Set) AddMissingMedallions(vendor string, rows int64) {
 	var r ride
 	r.Trip.Vendor = vendor
 	t := s.table(Quality)
-	sums := t.sumsOf(s.rowOf(t, &r))
+	sums := t.sumsToChange(s.rowOf(t, &r))
 	sums[len(sums)-1].add(rows)
 }
 

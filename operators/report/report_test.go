@@ -105,3 +105,27 @@ func BenchmarkUnrulyRides(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkCheckpoint adds 1,000 rides to a set of a million, and takes a piece.
+func BenchmarkCheckpoint(b *testing.B) {
+	set := report.NewSet()
+	eachRide(1_000_000, set.Add)
+	var rides []*event.Prediction
+	eachRide(1000, func(p *event.Prediction) { rides = append(rides, p) })
+	for _, whole := range []bool{true, false} {
+		b.Run(fmt.Sprint("whole=", whole), func(b *testing.B) {
+			var piece *report.Piece
+			var taking time.Duration
+			for b.Loop() {
+				for _, ride := range rides {
+					set.Add(ride)
+				}
+				started := time.Now()
+				piece = set.TakePiece(whole)
+				taking += time.Since(started)
+			}
+			b.ReportMetric(float64(taking.Microseconds())/float64(b.N), "µs/take")
+			b.ReportMetric(float64(len(piece.Append(nil)))/1e3, "stored-kB")
+		})
+	}
+}

@@ -32,9 +32,7 @@ type detail struct {
 
 func (g *group) isOther() bool { return g.key[0] == otherKind }
 
-func (g *group) empty() bool {
-	return !slices.ContainsFunc(g.sums, func(w wide) bool { return w != wide{} })
-}
+func (g *group) empty() bool { return allZero(g.sums) }
 
 // Result works out a report, leaving out groups with fewer rides than least. A report that has run out of
 // room has the [InexactColumn], and may end with a row for the [Other] groups, whatever its size.
@@ -65,12 +63,13 @@ func (s *Set) Result(report *Report, least int64) Result {
 	return result
 }
 
-// Changes returns the rows of [Hourly] that have changed since the last call.
+// Changes returns the rows of [Hourly] that have changed since the last call. One whose last ride
+// has left is among them, with no trips.
 func (s *Set) Changes() Result {
 	t := s.table(Hourly)
-	defer clear(t.changed)
+	defer clear(t.unpublished)
 	result := Result{Columns: t.columnNames(), Rows: [][]any{}}
-	for _, g := range t.groups(maps.Keys(t.changed)) {
+	for _, g := range t.groups(maps.Keys(t.unpublished)) {
 		result.Rows = append(result.Rows, t.values(g))
 	}
 	t.sort(result)
