@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/tipstream/tipstream/internal/fixture"
 	"github.com/tipstream/tipstream/internal/testbed"
 	"github.com/tipstream/tipstream/operators/report"
+	"github.com/tipstream/tipstream/stream/broker"
 )
 
 func decode[T any](t *testing.T, text string) (value T) {
@@ -95,6 +97,7 @@ func TestShowsThePipeline(t *testing.T) {
 	for _, line := range []string{
 		`tipstream_predictions_total{} 1`, `tipstream_records_total{outcome="malformed",topic="fares"} 1`, `tipstream_latency_seconds_count{} 1`,
 		`tipstream_judged_rides_total{model="builtin"} 1`, `tipstream_shard_owned{shard="0"} 1`, `tipstream_lag_records{} 0`,
+		`tipstream_records_total{outcome="revising",topic="trips"} 0`,
 	} {
 		assert.Contains(t, metrics, line+"\n")
 	}
@@ -106,6 +109,27 @@ func TestShowsThePipeline(t *testing.T) {
 			assert.Contains(t, metrics, "\n"+name, file)
 		}
 	}
+}
+
+func TestARevisedRideIsListedOnceAsItLastStands(t *testing.T) {
+	r := newRig(t, Config{}).withWorker()
+	r.publish(`{"medallion":"7A21","hack_license":"L","pickup_datetime":"2013-01-01 10:00:00","fare_amount":10}`)
+	var rides []event.Prediction
+	testbed.Eventually(t, "the ride", func() bool {
+		rides = decode[[]event.Prediction](t, r.get("/v1/rides"))
+		return len(rides) == 1
+	})
+	ride := rides[0]
+	for revision := range int64(2) {
+		ride.Revision, ride.Fare.Amount = event.IntOf(revision+1), event.Cents(1100+revision)
+		message := &nats.Msg{Subject: r.worker.NATS.RideSubject(broker.Revised, "7A21")}
+		message.Data = event.PredictionColumns.AppendJSON(nil, &ride)
+		origin := broker.Origin{Receipt: event.RideReceipt(event.Revised, &ride)}
+		origin.SetIn(message)
+		_, err := r.worker.NATS.JetStream.PublishMsg(t.Context(), message)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, []event.Prediction{ride}, decode[[]event.Prediction](t, r.get("/v1/rides?medallion=7A21")))
 }
 
 func TestLosingABrokerEndsReadiness(t *testing.T) {

@@ -96,7 +96,12 @@ func (m meter) ledger(status *stream.Status) {
 		topic.counter("records_read", "Records read from Kafka.", float64(account.Read))
 		topic.gauge("waiting_halves", "Halves that wait for their partners.", float64(account.Waiting))
 		for outcome, count := range map[string]int64{
-			"joined": account.Joined, "settling": account.Settling, "malformed": account.Malformed, "duplicate": account.Duplicate, "unmatched": account.Unmatched,
+			"joined":    account.Joined,
+			"settling":  account.Settling,
+			"revising":  account.Revising,
+			"malformed": account.Malformed,
+			"duplicate": account.Duplicate,
+			"unmatched": account.Unmatched,
 		} {
 			topic.with("outcome", outcome).counter("records", "Records, by what became of them.", float64(count))
 		}

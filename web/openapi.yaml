@@ -119,7 +119,7 @@ paths:
         - { name: medallion, in: query, description: Only this cab's, schema: *string }
       responses:
         "200":
-          description: Newest first, each as it was last published
+          description: Newest first. A ride is there once, as it was last predicted, settled or revised
           content: { application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Prediction" } } } }
         "400": *problem
         <<: *refusals
@@ -293,6 +293,9 @@ components:
         expected_tip: *dollars
         tip_low: *dollars
         tip_high: *dollars
+        revision:
+          <<: *integer
+          description: 0 in a prediction, then 1, 2, … as later records change the ride. Null in older output.
         explanation:
           type: array
           description: Only with explain=true. Up to five features, with the largest effect first.
@@ -311,7 +314,16 @@ components:
       properties:
         trips: &account
           <<: *closed
-          properties: { read: *count, joined: *count, settling: *count, malformed: *count, duplicate: *count, unmatched: *count, waiting: *count, misplaced: *count }
+          properties:
+            read: *count
+            joined: *count
+            settling: *count
+            revising: *count
+            malformed: *count
+            duplicate: *count
+            unmatched: *count
+            waiting: *count
+            misplaced: *count
         fares: *account
         predictions: *count
         settled: *count

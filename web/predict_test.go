@@ -28,6 +28,7 @@ func TestPredicts(t *testing.T) {
 	r := newRig(t, Config{}).withWorker()
 	one := decode[map[string]any](t, r.expect(http.StatusOK, predict, `{"fare_amount": "99"}`))
 	assert.Nil(t, one["id"])
+	assert.EqualValues(t, 0, one["revision"])
 	assert.InDelta(t, 17, one["predicted_tip"], 10)
 	list := decode[[]map[string]any](t, r.expect(http.StatusOK, predict, " \n"+listOf(3)))
 	require.Len(t, list, 3)
@@ -43,6 +44,7 @@ func TestRefusesBadRequestsAlikeOverHTTPAndNATS(t *testing.T) {
 	for body, want := range map[string]string{
 		``:                         "empty record",
 		`{"trip_distance":1}`:      "fare_amount is missing",
+		`{"tip_amount":1}`:         "fare_amount is missing",
 		`{"fare_amount":"ten"}`:    "fare_amount: ",
 		`{"fare_amount":1}{}`:      "more follows",
 		`[{"fare_amount":1},null]`: "ride 2 of 2: not a JSON object",

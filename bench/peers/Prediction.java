@@ -89,6 +89,7 @@ final class Prediction {
     writeNumber(out, "expected_tip", cash ? 0 : hundredths(0.95 * ifCard));
     writeNumber(out, "tip_low", hundredths(0.5 * ifCard));
     writeNumber(out, "tip_high", hundredths(1.4 * ifCard));
+    out.writeNumberField("revision", 0);
   }
 
   private static void writeNumber(JsonGenerator out, String name, double value) throws IOException {

@@ -87,10 +87,13 @@ func (a *app) printSummary(s summary) error {
 }
 
 func ledgerRows(ledger operators.Ledger) [][]any {
-	rows := [][]any{{"topic", "read", "joined", "settling", "malformed", "duplicate", "unmatched", "waiting"}}
+	// A new column goes last, for programs that read the CSV by position.
+	rows := [][]any{{"topic", "read", "joined", "settling", "malformed", "duplicate", "unmatched", "waiting", "revising"}}
 	for _, side := range event.Sides {
 		a := ledger.Side(side)
-		rows = append(rows, []any{side.String(), a.Read, a.Joined, a.Settling, a.Malformed, a.Duplicate, a.Unmatched, a.Waiting})
+		rows = append(rows, []any{
+			side.String(), a.Read, a.Joined, a.Settling, a.Malformed, a.Duplicate, a.Unmatched, a.Waiting, a.Revising,
+		})
 	}
 	return rows
 }

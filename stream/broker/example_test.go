@@ -13,7 +13,7 @@ import (
 	"github.com/tipstream/tipstream/stream/embedded"
 )
 
-// A fare goes out when the meter stops, and again with its tip.
+// A fare goes out when the meter stops, and its tip when that is known.
 func ExamplePublisher() {
 	ctx := context.Background()
 	config, stop := startPipeline() // Against "tipstream run", use broker.Config{}.
@@ -28,8 +28,8 @@ func ExamplePublisher() {
 	check(publisher.PublishTrips(ctx, event.Trip{Key: key, Miles: event.FloatOf(2.4)}))
 	check(publisher.PublishFares(ctx, fare))
 
-	fare.Payment, fare.Tip = event.Card, event.Dollars(3)
-	check(publisher.PublishFares(ctx, fare))
+	tip := event.Fare{Key: key, Payment: event.Card, Tip: event.Dollars(3)}
+	check(publisher.PublishFares(ctx, tip))
 
 	fmt.Println(publisher.PublishFares(ctx, event.Fare{Key: key}))
 	// Output: fare 1 of 1: fare_amount is missing

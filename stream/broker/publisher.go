@@ -49,13 +49,14 @@ func (p *Publisher) Close() error {
 	return nil
 }
 
-// PublishTrips sends trips. If one is malformed, it sends none.
+// PublishTrips sends trips. If one is malformed, it sends none. To correct a
+// ride, send its trip again with the new values.
 func (p *Publisher) PublishTrips(ctx context.Context, trips ...event.Trip) error {
 	return publishAll(ctx, p, event.Trips, event.TripColumns, trips)
 }
 
 // PublishFares sends fares. If one is malformed, it sends none. To settle a
-// ride, send its fare again with the tip.
+// ride, send a fare with its key and the tip. To correct one, send its fare again with the new values.
 func (p *Publisher) PublishFares(ctx context.Context, fares ...event.Fare) error {
 	return publishAll(ctx, p, event.Fares, event.FareColumns, fares)
 }

@@ -16,6 +16,7 @@ async function showRides() {
     ["Miles", (r) => fixed(1)(r.trip_distance)],
     ["Paid by", (r) => r.payment_description ?? r.payment_type, "text clip"],
     ["Pickup", (r) => r.pickup_datetime.slice(11, 16)],
+    ...(rides.some((r) => r.revision > 0) ? [["Revision", (r) => r.revision ?? 0]] : []),
   ], rides));
 }
 

@@ -18,8 +18,9 @@ export function showFlow(status, samples) {
     byId(`step-${id}`).querySelector("span").textContent = lines.filter(Boolean).join("\n");
   };
   const { trips, fares, lake } = status;
-  step("trips", trips.read, "trips");
-  step("fares", fares.read, "fares");
+  const revising = (account) => account.revising > 0 && `${count(account.revising)} revised a ride`;
+  step("trips", trips.read, "trips", revising(trips));
+  step("fares", fares.read, "fares", revising(fares));
   step("join", trips.joined, null, `${count(trips.waiting + fares.waiting)} halves waiting`);
   step("rejects", rejected(trips) + rejected(fares), "rejects");
   step("predictions", status.predictions, "predictions", status.model && `model ${status.model}`);
