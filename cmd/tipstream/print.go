@@ -125,18 +125,23 @@ func (w *resultWriter) flush() error {
 
 // rideLines prints rides one by one, in columns of a fixed width.
 type rideLines struct {
-	out     io.Writer
-	started bool
+	out          io.Writer
+	withRevision bool
+	started      bool
 }
 
 func (l *rideLines) print(p *event.Prediction) error {
-	const layout = "%-19s  %-13.13s  %6s  %7s  %-4.4s  %9s  %6s\n"
+	const layout = "%-19s  %-13.13s  %6s  %7s  %-4.4s  %9s  %6s%s\n"
+	var heading, revision string
+	if l.withRevision {
+		heading, revision = "  revision", fmt.Sprintf("%10s", cell(&p.Revision))
+	}
 	if !l.started {
 		l.started = true
-		fmt.Fprintf(l.out, layout, "pickup", "medallion", "miles", "fare", "paid", "predicted", "tip")
+		fmt.Fprintf(l.out, layout, "pickup", "medallion", "miles", "fare", "paid", "predicted", "tip", heading)
 	}
 	_, err := fmt.Fprintf(l.out, layout, p.Trip.Pickup, cell((*event.Text)(&p.Trip.Medallion)), cell(&p.Trip.Miles), cell(&p.Fare.Amount),
-		cell((*event.Text)(&p.Fare.Payment)), cell(&p.PredictedTip), cell(&p.Fare.Tip))
+		cell((*event.Text)(&p.Fare.Payment)), cell(&p.PredictedTip), cell(&p.Fare.Tip), revision)
 	return err
 }
 

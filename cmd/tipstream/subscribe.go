@@ -31,6 +31,7 @@ func (a *app) subscribeCommand() *cobra.Command {
 		Short: "Print predictions, or another feed, as they come",
 		Example: `  tipstream subscribe --from now
   tipstream subscribe settled --medallion 7A21 --count 1
+  tipstream subscribe revised --durable billing
   tipstream subscribe rejects --durable audit`,
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: feeds,
@@ -117,7 +118,7 @@ func (a *app) messagePrinter(out io.Writer, feed broker.Feed) func(data []byte) 
 		rows, err := table.NewWriter(out, table.CSV, event.PredictionColumns)
 		return decoding(func(p *event.Prediction) error { return cmp.Or(err, rows.Write(p), rows.Close()) })
 	default:
-		return decoding((&rideLines{out: out}).print)
+		return decoding((&rideLines{out: out, withRevision: feed == broker.Revised}).print)
 	}
 }
 

@@ -63,6 +63,11 @@ func (s *Subscriber) Settled(ctx context.Context, sub Subscription) iter.Seq2[ev
 	return decoded[event.Prediction](s.Messages(ctx, Settled, sub))
 }
 
+// Revised yields a ride again, whole, each time that a later record changes it. Its Revision is 1, 2, …
+func (s *Subscriber) Revised(ctx context.Context, sub Subscription) iter.Seq2[event.Prediction, error] {
+	return decoded[event.Prediction](s.Messages(ctx, Revised, sub))
+}
+
 // Rejects yields each record that did not become part of a prediction.
 func (s *Subscriber) Rejects(ctx context.Context, sub Subscription) iter.Seq2[event.Reject, error] {
 	return decoded[event.Reject](s.Messages(ctx, Rejects, sub))

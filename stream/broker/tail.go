@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// AnyRide is the two feeds of rides, for [Config.Subject] and [Config.RideSubject].
+// AnyRide is every feed of rides, for [Config.Subject] and [Config.RideSubject].
 const AnyRide Feed = "*"
 
 // Tail returns up to the last few messages on a subject or a pattern, newest first.
