@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sort"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -111,11 +113,26 @@ func (n *NATS) Rewind(ctx context.Context, mark Mark) (uint64, error) {
 	if held, err := n.Holds(ctx, mark); held || err != nil {
 		return mark.Sequence, err
 	}
+	return n.lastUpTo(ctx, mark.Stamp)
+}
+
+// LastBefore returns the sequence of the last message that was stored before a time. For the zero time it is 0.
+func (n *NATS) LastBefore(ctx context.Context, t time.Time) (uint64, error) {
+	switch {
+	case t.Unix() <= 0:
+		return 0, nil
+	case t.After(time.Unix(0, math.MaxInt64)): // which no stamp can hold
+		return n.LastSequence(ctx)
+	}
+	return n.lastUpTo(ctx, t.UnixNano()-1)
+}
+
+func (n *NATS) lastUpTo(ctx context.Context, stamp int64) (uint64, error) {
 	last, err := n.LastSequence(ctx)
 	before := sort.Search(int(last), func(i int) bool {
 		there, failure := n.MarkAt(ctx, uint64(i+1))
 		err = cmp.Or(err, failure)
-		return there.Stamp > mark.Stamp
+		return there.Stamp > stamp
 	})
 	return uint64(before), err
 }

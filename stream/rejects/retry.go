@@ -1,0 +1,171 @@
+package rejects
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/stream/broker"
+)
+
+// retriedHistory marks a retried record that came from a file, so that it stays history and revises no ride.
+// It names no replay: under the id of its own, which has ended, it would be given up before its partner came.
+const retriedHistory event.ReplayID = 1
+
+// A batch is ordered, checked against the stream, and sent together. Each may cost a reading of the stream.
+const (
+	batchRecords = 200_000
+	batchBytes   = 64 << 20
+)
+
+// Retry publishes rejected records again, keyed by medallion.
+type Retry struct {
+	NATS  *broker.NATS
+	Kafka *broker.Kafka // with the pipeline's topics
+
+	// Duplicates also sends the records that were rejected as such.
+	Duplicates bool
+	// Live sends the records of replayed files as live ones, which can revise their rides.
+	Live bool
+	// Force sends records without comparing them with their rides.
+	Force bool
+	// DryRun sends nothing, and counts what would be sent.
+	DryRun bool
+}
+
+// Run retries some rejects. After an error, the result counts the records that are known to have been sent.
+func (r *Retry) Run(ctx context.Context, entries Entries) (*Result, error) {
+	result := newResult(r.DryRun)
+	defer result.sort()
+	// What the stream gains from here on may come of our own records, and must not count against the rest.
+	end, err := r.NATS.LastSequence(ctx)
+	if err != nil {
+		return result, err
+	}
+	var batch []candidate
+	size := 0
+	for entry, err := range entries {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return result, err
+		}
+		next, ok := r.examine(ctx, entry, result)
+		if !ok {
+			continue
+		}
+		batch = append(batch, next)
+		size += len(next.value)
+		if len(batch) == batchRecords || size >= batchBytes {
+			if err := r.retryBatch(ctx, batch, end, result); err != nil {
+				return result, err
+			}
+			batch, size = nil, 0
+		}
+	}
+	return result, r.retryBatch(ctx, batch, end, result)
+}
+
+// examine is not ok, and has counted why, if the record is unfit to send whatever its ride is like.
+func (r *Retry) examine(ctx context.Context, entry Entry, result *Result) (_ candidate, ok bool) {
+	if entry.Reason == event.Duplicate && !r.Duplicates {
+		result.leaveOut(&entry, Duplicate, "it was rejected as a duplicate")
+		return candidate{}, false
+	}
+	value, err := r.wholeValue(ctx, &entry)
+	if err != nil {
+		result.leaveOut(&entry, Truncated, "the reject has only the start of it, and "+err.Error())
+		return candidate{}, false
+	}
+	if _, err := broker.NewRecord(entry.Side, value); err != nil {
+		result.leaveOut(&entry, Malformed, causeOf(event.Malformed, err.Error()))
+		return candidate{}, false
+	}
+	key, _ := event.ParseKey(entry.Side, value) // It has just been read.
+	entry.Record, entry.RecordBase64, entry.Detail = "", nil, ""
+	return candidate{entry, key, value}, true
+}
+
+var errGone = errors.New("Kafka has no record at its offset that starts so") //nolint:staticcheck // a name
+
+// wholeValue returns an entry's record, from Kafka if the reject has only the start of it.
+func (r *Retry) wholeValue(ctx context.Context, entry *Entry) ([]byte, error) {
+	if !entry.Truncated {
+		return entry.Value(), nil
+	}
+	if entry.Offset < 0 {
+		return nil, errGone
+	}
+	fetched, err := r.Kafka.Fetch(ctx, event.Position{Lane: entry.lane(), Offset: entry.Offset}, event.MaxRecordBytes, 0)
+	if err != nil && !errors.Is(err, broker.ErrOutOfRange) {
+		return nil, fmt.Errorf("reading it from Kafka failed: %w", err)
+	}
+	// A topic that was made again may have another record at the offset.
+	for _, record := range fetched.Records {
+		if record.Offset == entry.Offset && bytes.HasPrefix(record.Value, entry.Value()) {
+			return bytes.Clone(record.Value), nil
+		}
+	}
+	return nil, errGone
+}
+
+func (r *Retry) retryBatch(ctx context.Context, batch []candidate, end uint64, result *Result) (err error) {
+	restoreOrder(batch)
+	batch = withoutRepeats(batch, result)
+	if !r.Force {
+		if batch, err = r.withoutObjections(ctx, batch, end, result); err != nil {
+			return err
+		}
+	}
+	if !r.DryRun && len(batch) > 0 {
+		if err := r.send(ctx, batch); err != nil {
+			return err
+		}
+	}
+	for i := range batch {
+		if batch[i].entry.Side == event.Trips {
+			result.Trips++
+		} else {
+			result.Fares++
+		}
+	}
+	return nil
+}
+
+func (r *Retry) withoutObjections(
+	ctx context.Context, batch []candidate, end uint64, result *Result,
+) ([]candidate, error) {
+	keys := make([]event.Key, len(batch))
+	for i := range batch {
+		keys[i] = batch[i].key
+	}
+	histories, err := readHistories(ctx, r.NATS, keys, end)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(batch, func(c candidate) bool {
+		why, cause := histories[c.key.ID()].objection(c.half(), c.entry.Time)
+		if why != "" {
+			result.leaveOut(&c.entry, why, cause)
+		}
+		return why != ""
+	}), nil
+}
+
+func (r *Retry) send(ctx context.Context, batch []candidate) error {
+	records := make([]broker.Record, len(batch))
+	for i, c := range batch {
+		records[i] = broker.Record{Side: c.entry.Side, Medallion: c.key.Medallion, JSON: c.value}
+		if c.entry.Replay && !r.Live {
+			records[i].Row.Replay = retriedHistory
+		}
+	}
+	publisher, err := r.Kafka.Publisher(ctx)
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	return publisher.Publish(ctx, records)
+}
