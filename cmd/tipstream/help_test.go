@@ -46,6 +46,8 @@ func TestCompletionAndVersion(t *testing.T) {
 	assert.Contains(t, s.ok("__complete", "status", "--format", ""), "table\njson\ncsv\n")
 	assert.Contains(t, s.ok("__complete", "report", "tip"), "tip-classes\n")
 	assert.Contains(t, s.ok("__complete", "subscribe", ""), "rejects\n")
+	assert.Contains(t, s.ok("__complete", "subscribe", "rev"), "revised\n")
+	assert.Contains(t, s.ok("__complete", "rejects", "retry", "--reason", ""), "malformed\nduplicate\nunmatched\n")
 	assert.Equal(t, fmt.Sprintf(":%d\n", cobra.ShellCompDirectiveNoFileComp), s.ok("__complete", "status", ""))
 	assert.Equal(t, fmt.Sprintf(":%d\n", cobra.ShellCompDirectiveDefault), s.ok("__complete", "score", ""))
 	built := decodeLines[map[string]any](t, s.ok("version"))[0]

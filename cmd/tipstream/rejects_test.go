@@ -58,7 +58,7 @@ func (s *shell) retry(code int, stdin string, args ...string) string {
 	result := decodeLines[rejects.Result](s.t, out)[0]
 	did := fmt.Sprintf("%d trips, %d fares", result.Trips, result.Fares)
 	for _, why := range []rejects.Why{
-		rejects.Malformed, rejects.Truncated, rejects.Superseded, rejects.Known, rejects.Duplicate,
+		rejects.Malformed, rejects.Truncated, rejects.Superseded, rejects.Forgotten, rejects.Known, rejects.Duplicate,
 	} {
 		if count := result.Count(why); count > 0 {
 			did += fmt.Sprintf(", %d %s", count, why)
@@ -108,6 +108,15 @@ func TestRejectsAreSummedUpAndListed(t *testing.T) {
 		s.fails(2, "rejects", mistake)
 	}
 	s.fails(2, "rejects", "retry", "--since=1h", "--until=2h")
+}
+
+func TestARejectedFormulaStaysTextInCSV(t *testing.T) {
+	s := newShell(t).withBrokers()
+	s.serve("run")
+	s.produce(event.Trips, "", "=1+1")
+	s.awaitRejects(1)
+	assert.Contains(t, s.ok("rejects", "list", "--format=csv"), ",'=1+1,")
+	assert.Equal(t, "=1+1", decodeLines[rejects.Entry](t, s.ok("rejects", "list"))[0].Record)
 }
 
 func TestMendedRecordsAreRetriedFromAFile(t *testing.T) {

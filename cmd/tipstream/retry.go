@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,8 +29,8 @@ from the output stream, or from a file that "tipstream rejects list" wrote and y
 mended. The file - is standard input.
 
 Duplicates are sent only if --reason names them. A record is left out if its ride has its
-values already, or has been given newer ones. One that is still malformed, or cannot be had
-whole, is left out too, and then the exit code is 1.`,
+values already, has been given newer ones, or is too old to be revised. One that is still
+malformed, or cannot be had whole, is left out too, and then the exit code is 1.`,
 		Example: `  tipstream rejects retry --reason unmatched --since 2d --dry-run
   tipstream rejects retry mended.jsonl`,
 		Args: cobra.MaximumNArgs(1),
@@ -42,6 +43,7 @@ whole, is left out too, and then the exit code is 1.`,
 	cmd.Flags().BoolVar(&retry.DryRun, "dry-run", false, "say what would be sent, and send nothing")
 	cmd.Flags().BoolVar(&retry.Live, "live", false, "send records of replayed files as live ones, which can revise rides")
 	cmd.Flags().BoolVar(&retry.Force, "force", false, "send records without comparing them with their rides")
+	cmd.Flags().DurationVar(&retry.Remember, "remember", 7*24*time.Hour, "how long the pipeline can revise a settled ride")
 	return cmd
 }
 
@@ -178,6 +180,9 @@ func (a *app) adviseOnRetry(result *rejects.Result) error {
 	}
 	if result.Count(rejects.Superseded) > 0 {
 		a.notef("to send superseded records, and overwrite the newer values of their rides, give --force")
+	}
+	if result.Count(rejects.Forgotten) > 0 {
+		a.notef("to send the records of forgotten rides, which may then be counted twice, give --force")
 	}
 	unfit := result.Count(rejects.Malformed) + result.Count(rejects.Truncated)
 	if unfit == 0 {

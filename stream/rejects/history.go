@@ -18,6 +18,8 @@ type history []version
 type version struct {
 	published time.Time
 	packed    string // by [event.RideColumns]
+	settled   bool
+	numbered  bool // it has a revision, which releases that could not revise rides did not give
 }
 
 // fewCabs is the most cabs whose subjects are read one by one. For more, reading all rides once is quicker.
@@ -60,11 +62,19 @@ func addVersions(ctx context.Context, nats *broker.NATS, subject string, end uin
 		}
 		origin, ours := message.Origin()
 		versions, wanted := to[origin.Receipt.ID]
-		var ride event.Ride
-		if ours && wanted && event.RideColumns.ParseJSON(message.Data, &ride) == nil {
-			packed := string(event.RideColumns.Pack(nil, &ride))
-			to[origin.Receipt.ID] = append(versions, version{time.Unix(0, message.Stamp), packed})
+		if !ours || !wanted {
+			continue
 		}
+		var ride event.Prediction
+		if err := event.PredictionColumns.ParseJSON(message.Data, &ride); err != nil {
+			continue
+		}
+		to[origin.Receipt.ID] = append(versions, version{
+			published: time.Unix(0, message.Stamp),
+			packed:    string(event.RideColumns.Pack(nil, &ride.Ride)),
+			settled:   ride.Settled.Value,
+			numbered:  ride.Revision.Valid,
+		})
 	}
 	return nil
 }
@@ -111,6 +121,13 @@ func (h history) objection(half event.Ride, rejected time.Time) (why Why, cause 
 		return Known, "its ride has all its values already"
 	}
 	return "", ""
+}
+
+// forgotten reports whether the join can no longer revise the ride, if it remembers those that settled from
+// some time on. It would take the ride's trip and fare for those of a new one, and count it twice.
+func (h history) forgotten(rememberedFrom time.Time) bool {
+	first := slices.IndexFunc(h, func(v version) bool { return v.settled })
+	return first >= 0 && (h[first].published.Before(rememberedFrom) || !h[first].numbered)
 }
 
 func same(a, b event.Value) bool {

@@ -123,10 +123,39 @@ func TestARecordMustNotUndoALaterChange(t *testing.T) {
 		for i, fields := range []string{c.before, c.after} {
 			if ride := rideOf(fields); fields != "" {
 				published := rejected.Add(time.Duration(2*i-1) * time.Second)
-				h = append(h, version{published, string(event.RideColumns.Pack(nil, &ride))})
+				h = append(h, version{published: published, packed: string(event.RideColumns.Pack(nil, &ride))})
 			}
 		}
 		why, _ := h.objection(rideOf(c.record), rejected)
+		assert.Equal(t, c.want, why, name)
+	}
+}
+
+func TestARideThatMayBeForgottenIsNotSentAgain(t *testing.T) {
+	retry := Retry{Remember: 24 * time.Hour}
+	packed := string(event.RideColumns.Pack(nil, &event.Ride{}))
+	ago := func(hours time.Duration, settled bool) version {
+		return version{published: time.Now().Add(-hours * time.Hour), packed: packed, settled: settled, numbered: true}
+	}
+	unnumbered := ago(1, true)
+	unnumbered.numbered = false
+	for name, c := range map[string]struct {
+		reason event.Reason
+		ride   history
+		want   Why
+	}{
+		"it never joined":             {event.Unmatched, nil, ""},
+		"the stream has dropped it":   {event.Duplicate, nil, Forgotten},
+		"it is still open":            {event.Duplicate, history{ago(30, false)}, ""},
+		"it settled lately":           {event.Duplicate, history{ago(30, false), ago(20, true)}, ""},
+		"only its revision is recent": {event.Malformed, history{ago(30, true), ago(20, true)}, Forgotten},
+		"an older release settled it": {event.Duplicate, history{unnumbered}, Forgotten},
+	} {
+		fare := candidate{
+			entry: Entry{Time: time.Now(), Reject: event.Reject{Reason: c.reason}, Side: event.Fares},
+			value: []byte(`{"fare_amount":12}`),
+		}
+		why, _ := retry.objection(&fare, c.ride)
 		assert.Equal(t, c.want, why, name)
 	}
 }

@@ -13,6 +13,7 @@ const (
 	Malformed  Why = "malformed"  // it would be rejected again
 	Truncated  Why = "truncated"  // the reject has only its start, and Kafka no longer gives the rest
 	Superseded Why = "superseded" // it would undo a later change to its ride
+	Forgotten  Why = "forgotten"  // its ride can no longer be revised, and might be counted twice
 	Known      Why = "known"      // it would change nothing
 	Duplicate  Why = "duplicate"  // it was rejected as one, and those were not asked for
 )

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -26,6 +27,8 @@ const (
 type Retry struct {
 	NATS  *broker.NATS
 	Kafka *broker.Kafka // with the pipeline's topics
+	// Remember is how long the pipeline can revise a ride that has settled.
+	Remember time.Duration
 
 	// Duplicates also sends the records that were rejected as such.
 	Duplicates bool
@@ -146,12 +149,26 @@ func (r *Retry) withoutObjections(
 		return nil, err
 	}
 	return slices.DeleteFunc(batch, func(c candidate) bool {
-		why, cause := histories[c.key.ID()].objection(c.half(), c.entry.Time)
+		why, cause := r.objection(&c, histories[c.key.ID()])
 		if why != "" {
 			result.leaveOut(&c.entry, why, cause)
 		}
 		return why != ""
 	}), nil
+}
+
+// objection says why a record should not be sent, given its ride's history. It is empty if it should.
+func (r *Retry) objection(c *candidate, ride history) (why Why, cause string) {
+	if why, cause = ride.objection(c.half(), c.entry.Time); why != "" {
+		return why, cause
+	}
+	switch {
+	case ride.forgotten(time.Now().Add(-r.Remember)):
+		return Forgotten, "its ride settled too long ago to be revised"
+	case len(ride) == 0 && c.entry.Reason == event.Duplicate:
+		return Forgotten, "it is a duplicate, but its ride is not in the stream"
+	}
+	return "", ""
 }
 
 func (r *Retry) send(ctx context.Context, batch []candidate) error {
