@@ -109,6 +109,7 @@ func (t *trial) check(ctx context.Context, c contender, rides *backlog) error {
 // checkMessage fails unless a ride's message has our columns and, but for the score, our values.
 func (t *trial) checkMessage(ctx context.Context, ride event.Ride) error {
 	ours := event.Prediction{ID: ride.Trip.ID(), Ride: ride, Replay: event.BoolOf(false), Settled: event.BoolOf(true)}
+	ours.Revision = event.IntOf(0)
 	operators.Enrich(&ours, &atlas.Atlas{})
 	columns := func(message []byte) (all map[string]any) {
 		_ = json.Unmarshal(message, &all) // What is not JSON has none.
