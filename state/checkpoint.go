@@ -2,24 +2,15 @@ package state
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/tipstream/tipstream/event"
 )
 
-// ErrIncomplete means that part of a checkpoint is no longer stored.
-var ErrIncomplete = errors.New("part of the checkpoint is missing")
-
 const (
-	chunkBytes = 512 << 10
 	// Old checkpoints are kept a spacing apart, back to one that is past the horizon.
 	// JetStream syncs every two minutes, so that one and its output are on disk.
 	spacing = time.Minute
@@ -29,7 +20,12 @@ const (
 // Checkpoint describes the stored state of a shard at one moment.
 type Checkpoint struct {
 	Parts map[string]Blob `json:"parts"`
-	Taken time.Time       `json:"taken"`
+	// FileList names the files of the shard's store, which take FileBytes. It is zero if there are none.
+	FileList  Blob      `json:"file_list,omitzero"`
+	FileBytes int       `json:"file_bytes,omitempty"`
+	Taken     time.Time `json:"taken"`
+	// Heard is the last time at which Kafka had answered.
+	Heard time.Time `json:"heard,omitzero"`
 	// Sequence divides the shard's output: the checkpoint includes the effect of
 	// each of its messages up to here, and of none after.
 	Sequence uint64 `json:"sequence"`
@@ -60,72 +56,22 @@ func (c *Checkpoint) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// Bytes returns the size of all its parts.
-func (c *Checkpoint) Bytes() (bytes int) {
+// Bytes returns the size of all its parts and files.
+func (c *Checkpoint) Bytes() int {
+	bytes := c.FileList.Bytes + c.FileBytes
 	for _, part := range c.Parts {
 		bytes += part.Bytes
 	}
 	return bytes
 }
 
-// Blob is bytes that are stored as a run of messages on a subject of their own.
-// Unlike the object store, that leaves no tombstones, and one purge removes a
-// write that was cut short.
-type Blob struct {
-	Subject string `json:"subject"`
-	Bytes   int    `json:"bytes"`
+// sameState reports whether two checkpoints are made of the same blobs.
+func (c *Checkpoint) sameState(other *Checkpoint) bool {
+	return maps.Equal(c.Parts, other.Parts) && c.FileList == other.FileList
 }
 
-func blobSubject(name, rest string) string { return "_tipstream." + name + ".checkpoints." + rest }
-
-// Save stores a checkpoint, makes it the current one, and removes old ones.
-// Until it is current, a crash leaves the one before in force. With no parts, it
-// has those of the one before, and only says that nothing has happened since.
-//
-// It keeps a checkpoint whose output, up to the sequence sunk, every sink has.
-func (c *Claim) Save(ctx context.Context, checkpoint Checkpoint, parts map[string][]byte, sunk uint64) error {
-	checkpoint.Taken, checkpoint.Parts = time.Now(), map[string]Blob{}
-	if parts == nil {
-		checkpoint.Parts = c.Record().Checkpoints[0].Parts
-	}
-	for name, data := range parts {
-		blob := Blob{Subject: c.blobPrefix() + rand.Text(), Bytes: len(data)}
-		checkpoint.Parts[name] = blob
-		if err := c.store.putBlob(ctx, blob, data); err != nil {
-			c.discard(ctx, checkpoint)
-			return fmt.Errorf("storing a checkpoint: %w", err)
-		}
-	}
-	err := c.update(ctx, func(record *Shard) {
-		record.Checkpoints = thin(append([]Checkpoint{checkpoint}, record.Checkpoints...), sunk)
-	})
-	if err != nil || parts == nil {
-		return err
-	}
-	return c.sweep(ctx)
-}
-
-func (c *Claim) blobPrefix() string { return blobSubject(c.store.name, fmt.Sprintf("%d.", c.shard)) }
-
-func (s *Store) putBlob(ctx context.Context, blob Blob, data []byte) error {
-	for chunk := range slices.Chunk(data, min(chunkBytes, int(s.js.Conn().MaxPayload()))) {
-		if _, err := s.js.Publish(ctx, blob.Subject, chunk, jetstream.WithRetryAttempts(0)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// discard removes a checkpoint that was cut short. If it filled the storage, nothing else could be
-// written until then.
-func (c *Claim) discard(ctx context.Context, checkpoint Checkpoint) {
-	for _, part := range checkpoint.Parts {
-		_ = c.store.blobs.Purge(ctx, jetstream.WithPurgeSubject(part.Subject)) // or else the next owner sweeps it up
-	}
-}
-
-// Forget drops the newest checkpoints, which cannot be used, and the status that
-// went with them.
+// Forget drops the newest checkpoints, which cannot be used, and the status that went with them.
+// An owner that goes back to an older checkpoint must call it before [Claim.Save], which builds on the newest.
 func (c *Claim) Forget(ctx context.Context, newest int) error {
 	return c.update(ctx, func(record *Shard) { record.Checkpoints, record.Status = record.Checkpoints[newest:], nil })
 }
@@ -141,7 +87,7 @@ func thin(all []Checkpoint, sunk uint64) (kept []Checkpoint) {
 		return i > 0 && i < len(all) && (all[i].Stream != all[i-1].Stream || all[i].Topics != all[i-1].Topics)
 	}
 	safe := slices.IndexFunc(all, func(c Checkpoint) bool { return c.Stream == all[0].Stream && c.LastOutput <= sunk })
-	before := slices.IndexFunc(all, func(c Checkpoint) bool { return !maps.Equal(c.Parts, all[0].Parts) })
+	before := slices.IndexFunc(all, func(c Checkpoint) bool { return !c.sameState(&all[0]) })
 	var anchor time.Time
 	for i, c := range slices.Backward(all) {
 		inReach := i == 0 || all[0].Taken.Sub(all[i-1].Taken) < horizon
@@ -155,46 +101,4 @@ func thin(all []Checkpoint, sunk uint64) (kept []Checkpoint) {
 	}
 	slices.Reverse(kept)
 	return kept
-}
-
-// sweep removes the shard's checkpoints that its record does not list.
-func (c *Claim) sweep(ctx context.Context) error {
-	blobs, err := c.store.js.Stream(ctx, blobsName(c.store.name))
-	if err != nil {
-		return err
-	}
-	info, err := blobs.Info(ctx, jetstream.WithSubjectFilter(c.blobPrefix()+"*"))
-	if err != nil {
-		return fmt.Errorf("listing checkpoints: %w", err)
-	}
-	// If the claim still holds after the listing, none of these is a later owner's.
-	if err := c.update(ctx, func(*Shard) {}); err != nil {
-		return err
-	}
-	for _, checkpoint := range c.Record().Checkpoints {
-		for _, part := range checkpoint.Parts {
-			delete(info.State.Subjects, part.Subject)
-		}
-	}
-	for subject := range info.State.Subjects {
-		if err := blobs.Purge(ctx, jetstream.WithPurgeSubject(subject)); err != nil {
-			return fmt.Errorf("removing an old checkpoint: %w", err)
-		}
-	}
-	return nil
-}
-
-// Load returns the bytes of one part of a checkpoint.
-func (s *Store) Load(ctx context.Context, blob Blob) ([]byte, error) {
-	data := make([]byte, 0, blob.Bytes)
-	for next := uint64(1); len(data) < blob.Bytes; {
-		chunk, err := s.blobs.GetMsg(ctx, next, jetstream.WithGetMsgSubject(blob.Subject))
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return nil, ErrIncomplete
-		} else if err != nil {
-			return nil, fmt.Errorf("loading a checkpoint: %w", err)
-		}
-		data, next = append(data, chunk.Data...), chunk.Sequence+1
-	}
-	return data, nil
 }

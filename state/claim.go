@@ -52,6 +52,10 @@ type Claim struct {
 	store *Store
 	shard int
 
+	// saving is held throughout a save, whose blobs would look like garbage to another.
+	saving sync.Mutex
+	lists  map[Blob][]storedFile // of the kept checkpoints; under saving
+
 	mu       sync.Mutex
 	record   Shard
 	revision uint64
@@ -74,7 +78,7 @@ func (s *Store) Claim(ctx context.Context, shard int, owner string) (*Claim, err
 		} else if err != nil {
 			return nil, err
 		}
-		return c, c.sweep(ctx) // An earlier owner may have left half a checkpoint.
+		return c, c.tidy(ctx) // An earlier owner may have left half a checkpoint.
 	}
 }
 

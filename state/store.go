@@ -1,6 +1,6 @@
 // Package state keeps what outlives a process: how a pipeline was made, who
 // owns each of its shards, and their checkpoints. It lives in JetStream, so a
-// worker needs no disk.
+// worker's own disk is only a cache.
 package state
 
 import (
@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -35,6 +36,8 @@ type Store struct {
 	bucket  jetstream.KeyValue
 	blobs   jetstream.Stream
 	records jetstream.Stream // under the bucket
+	// damaged has the subjects of the blobs that were read and found wrong.
+	damaged sync.Map
 }
 
 // Layout is what cannot change once a pipeline has read a record, because its

@@ -203,7 +203,8 @@ func TestACheckpointOfANewerReleaseIsLeftAlone(t *testing.T) {
 	newer := binary.LittleEndian.AppendUint32([]byte{200}, crc32.Checksum([]byte{200}, crc32.MakeTable(crc32.Castagnoli)))
 	checkpoint := claim.Record().Checkpoints[0]
 	parts := operators.Snapshot{operators.JoinPart: newer, operators.ReportsPart: newer}
-	require.NoError(t, claim.Save(t.Context(), checkpoint, parts, math.MaxUint64))
+	_, err = claim.Save(t.Context(), checkpoint, parts, nil, math.MaxUint64)
+	require.NoError(t, err)
 	require.NoError(t, claim.Release(t.Context(), nil))
 	before, err := store.Shard(t.Context(), 0)
 	require.NoError(t, err)

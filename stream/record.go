@@ -52,7 +52,7 @@ func (r *shardRecord) save(ctx context.Context, pending *pendingCheckpoint, offs
 		Stream: r.identity.Stream, Sequence: mark.Sequence, Stamp: mark.Stamp, LastOutput: pending.lastOutput,
 		Offsets: state.OffsetsOf(offsets), Topics: r.identity.Topics, Witnesses: pending.witnesses,
 	}
-	if err := r.claim.Save(ctx, checkpoint, pending.snapshot, sunk); err != nil {
+	if _, err := r.claim.Save(ctx, checkpoint, pending.snapshot, nil, sunk); err != nil {
 		return err
 	}
 	go r.term.Commit(context.WithoutCancel(ctx), offsets) //nolint:errcheck // They are for show, and Kafka may be down.

@@ -32,8 +32,11 @@ func (s *Store) restore(ctx context.Context, files []File, fetch Fetch) error {
 			return fmt.Errorf("%w: it is named %q", ErrWrongFile, file.Name)
 		}
 	}
-	if err := s.tables.keepOnly(s.latest.tables()); err != nil || len(files) == 0 {
-		return err
+	if err := s.tables.keepOnly(s.latest.tables()); err != nil {
+		return ofDisk(err)
+	}
+	if len(files) == 0 {
+		return nil
 	}
 	if err := s.fetchSmall(ctx, fetch); err != nil {
 		return err
@@ -41,7 +44,10 @@ func (s *Store) restore(ctx context.Context, files []File, fetch Fetch) error {
 	if err := s.fetchTables(ctx, fetch); err != nil {
 		return err
 	}
-	return s.database.startFrom(s.latest)
+	if err := s.database.startFrom(s.latest); err != nil {
+		return ofDisk(err)
+	}
+	return s.failure()
 }
 
 func (s *Store) fetchSmall(ctx context.Context, fetch Fetch) error {

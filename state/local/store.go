@@ -13,8 +13,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// ErrClosed means that a store has been closed.
-var ErrClosed = errors.New("it is closed")
+var (
+	// ErrClosed means that a store has been closed.
+	ErrClosed = errors.New("it is closed")
+	// ErrDisk means that a store's folder is full, damaged or out of reach. It says nothing of the checkpoint.
+	ErrDisk = errors.New("the local disk failed")
+)
 
 // Store maps keys to values. It is safe for concurrent use.
 //
@@ -46,6 +50,8 @@ type Store struct {
 //
 // If another store has the folder, or it holds something else, Open takes the first of
 // dir.1, dir.2 and so on that is free.
+//
+// An error wraps [ErrDisk], [ErrWrongFile], that of the context, or one from fetch.
 func Open(ctx context.Context, dir string, files []File, fetch Fetch) (*Store, error) {
 	return open(ctx, vfs.Default, dir, files, fetch)
 }
@@ -53,7 +59,7 @@ func Open(ctx context.Context, dir string, files []File, fetch Fetch) (*Store, e
 func open(ctx context.Context, disk vfs.FS, dir string, files []File, fetch Fetch) (*Store, error) {
 	folder, err := lockFolder(dir)
 	if err != nil {
-		return nil, inFolder(dir, err)
+		return nil, inFolder(dir, ofDisk(err))
 	}
 	idle := make(chan struct{})
 	close(idle)
@@ -62,7 +68,7 @@ func open(ctx context.Context, disk vfs.FS, dir string, files []File, fetch Fetc
 	s.tables = newTables(disk, folder.tables(), s.fail)
 	s.database = newDatabase(s.tables, s.fail)
 	if err := s.restore(ctx, files, fetch); err != nil {
-		s.fail(err)
+		s.stop(inFolder(folder.path, err))
 		defer s.Close()
 		return nil, s.failure()
 	}
@@ -100,7 +106,7 @@ func (s *Store) Write(changes iter.Seq2[[]byte, []byte]) (wait func() error) {
 // Close abandons the writes and checkpoints that are not done, and frees the folder. The files stay
 // there for the next store to reuse. It may be called more than once.
 func (s *Store) Close() {
-	s.fail(ErrClosed)
+	s.stop(inFolder(s.folder.path, ErrClosed))
 	<-s.queue(func() {
 		s.database.close()
 		s.tables.leave()
@@ -139,7 +145,7 @@ func (s *Store) queue(job func()) (done <-chan struct{}) {
 	return turn
 }
 
-func (s *Store) fail(cause error) { s.stop(inFolder(s.folder.path, cause)) }
+func (s *Store) fail(cause error) { s.stop(inFolder(s.folder.path, ofDisk(cause))) }
 
 // failure returns why the store has stopped, or nil.
 func (s *Store) failure() error {
@@ -150,3 +156,5 @@ func (s *Store) failure() error {
 }
 
 func inFolder(dir string, err error) error { return fmt.Errorf("the state in %s: %w", dir, err) }
+
+func ofDisk(err error) error { return fmt.Errorf("%w: %w", ErrDisk, err) }
