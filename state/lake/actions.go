@@ -1,7 +1,5 @@
 package lake
 
-import "encoding/json"
-
 // action is one line of a commit, or one row of a checkpoint of the log.
 type action struct {
 	Protocol *protocol    `json:"protocol,omitempty" parquet:"protocol,optional"`
@@ -49,6 +47,8 @@ type addFile struct {
 	DataChange       bool              `json:"dataChange"       parquet:"dataChange"`
 	Stats            string            `json:"stats"            parquet:"stats,optional"`
 	Tags             map[string]string `json:"tags,omitempty"   parquet:"tags,optional"`
+
+	knownPickups *period // see pickups
 }
 
 type removeFile struct {
@@ -56,20 +56,10 @@ type removeFile struct {
 	DeletionTimestamp int64  `json:"deletionTimestamp" parquet:"deletionTimestamp,optional"`
 	DataChange        bool   `json:"dataChange"        parquet:"dataChange"`
 
-	// Only other writers set these. Checkpoints pass them on.
+	// Compaction leaves these out. A reader of the change data feed needs them where data changes.
 	Extended        bool              `json:"extendedFileMetadata,omitempty" parquet:"extendedFileMetadata,optional"`
 	PartitionValues map[string]string `json:"partitionValues,omitempty"      parquet:"partitionValues,optional"`
 	Size            int64             `json:"size,omitempty"                 parquet:"size,optional"`
 	Stats           string            `json:"stats,omitempty"                parquet:"stats,optional"`
 	Tags            map[string]string `json:"tags,omitempty"                 parquet:"tags,optional"`
-}
-
-type statistics struct {
-	NumRecords int64 `json:"numRecords"`
-}
-
-func (f *addFile) rows() int64 {
-	var stats statistics
-	_ = json.Unmarshal([]byte(f.Stats), &stats) // Another writer may leave them out.
-	return stats.NumRecords
 }

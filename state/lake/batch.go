@@ -13,14 +13,20 @@ import (
 type Batch struct {
 	// Repeats counts the rides that were left out because they had landed before.
 	Repeats int64
+	// Absent counts the revisions that were left out because their rides have no row. It is whole after the commit.
+	Absent int64
 	// MayRepeat, set before a ride is added, has it looked up among the stream's own rides too.
 	MayRepeat bool
 
 	table   *Table
 	stream  string
-	files   partitionWriter
+	files   *partitionWriter
 	journal *journal            // of a stream's batch, from its first ride
 	folders map[[2]int64]string // by year and month
+
+	revisions map[string]*revisions // by month, those that are in no file yet
+	unapplied int                   // how many those are, at most
+	rewrites  map[string]*rewrite   // by the original's path
 
 	tail       int64               // names the stream's lost tail, as it was when the batch began
 	tailIsGone bool                // its file has been deleted
@@ -34,8 +40,10 @@ func (t *Table) Begin(stream string) *Batch {
 	return &Batch{
 		table:      t,
 		stream:     stream,
-		files:      partitionWriter{table: t, spill: spill{table: t, months: map[string]*spilledMonth{}}},
+		files:      newPartitionWriter(t, fileRows),
 		folders:    map[[2]int64]string{},
+		revisions:  map[string]*revisions{},
+		rewrites:   map[string]*rewrite{},
 		tail:       tail,
 		tailIsGone: tail != 0 && !exists(t.tailPath(tail)),
 		checked:    map[string][]string{},
@@ -54,7 +62,8 @@ func (b *Batch) folderOf(ride *event.Prediction) string {
 	return folder
 }
 
-// Add writes a ride to the file of its month, unless it has landed before.
+// Add writes a ride to the file of its month, unless it has landed before. A stream's ride
+// that has may still be newer than its row, and then replaces it.
 func (b *Batch) Add(ride *event.Prediction) error {
 	if err := b.add(ride); err != nil {
 		return b.table.explain(err)
@@ -72,15 +81,23 @@ func (b *Batch) add(ride *event.Prediction) error {
 		}
 	}
 	month := b.folderOf(ride)
-	landed, err := b.hasLanded(month, ride.ID)
+	lost, err := b.isInLostTail(ride.ID)
+	landed := lost
+	if err == nil && !lost {
+		landed, err = b.hasLanded(month, ride.ID)
+	}
 	if err != nil {
 		return err
 	}
-	if landed {
-		b.Repeats++
-		return nil
+	if !landed {
+		return b.files.write(month, ride)
 	}
-	return b.files.write(month, ride)
+	b.Repeats++
+	mayBringTip := lost && ride.Fare.Tip.Valid && !ride.Replay.Value // see [version.supersedes]
+	if b.stream != "" && (ride.Revision.Value > 0 || mayBringTip) {
+		return b.replace(ride)
+	}
+	return nil
 }
 
 func (b *Batch) startJournal() (err error) {
@@ -93,33 +110,59 @@ func (b *Batch) startJournal() (err error) {
 // commit adds the batch's files, with tags, in one version with other actions.
 // It returns [ErrConflict] once valid no longer holds.
 func (b *Batch) commit(operation string, tags map[string]string, actions []action, valid func() bool) error {
-	if err := b.files.finish(); err != nil {
+	if err := b.applyRevisions(); err != nil {
 		return b.table.explain(err)
 	}
+	if len(b.rewrites) > 0 {
+		operation = merge
+	}
+	actions = append(actions, b.rewriteActions()...)
 	for _, file := range b.files.done {
-		file.DataChange, file.Tags = operation != optimize, tags
+		file.DataChange, file.Tags = operation != optimize, withTags(file.Tags, tags)
 		actions = append(actions, action{Add: file})
 	}
 	err := b.table.commit(operation, actions, func() error {
 		if !valid() {
 			return ErrConflict
 		}
-		for _, file := range b.files.done {
-			if _, err := os.Stat(b.table.filePath(file.Path)); err != nil {
-				return fmt.Errorf("a new file has gone: %w", err)
-			}
+		if err := b.checkRewrites(); err != nil {
+			return err
+		}
+		if err := b.table.checkAdded(actions); err != nil {
+			return err
 		}
 		return b.checkOverlap()
 	})
+	if err == nil {
+		b.table.followRewrites(b.rewrites)
+	}
 	if err == nil || errors.Is(err, errUncertain) {
 		b.files.done, b.journal = nil, nil // The log may name them.
+		clear(b.rewrites)
 	}
 	return b.table.explain(err)
+}
+
+// checkAdded fails if a file that some actions add is not there.
+func (t *Table) checkAdded(actions []action) error {
+	for _, a := range actions {
+		if a.Add == nil {
+			continue
+		}
+		if _, err := os.Stat(t.filePath(a.Add.Path)); err != nil {
+			return fmt.Errorf("a new file has gone: %w", err)
+		}
+	}
+	return nil
 }
 
 // Abort removes the files of a batch, unless it was committed.
 func (b *Batch) Abort() {
 	b.files.discard()
+	for _, r := range b.rewrites {
+		b.table.removeFiles(r.copies...)
+	}
+	clear(b.rewrites)
 	if b.journal != nil {
 		discard(b.journal.file)
 		b.journal = nil

@@ -18,6 +18,7 @@ import (
 // Operations, as the log names them.
 const (
 	write    = "WRITE"
+	merge    = "MERGE"
 	optimize = "OPTIMIZE"
 )
 

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/table"
@@ -16,6 +17,8 @@ const (
 	compactAt = 10
 	// smallBytes is the size from which a file is left as it is.
 	smallBytes = 16 << 20
+	// smallHotRows is that size for a file that was lately written for a revision.
+	smallHotRows = 1000
 )
 
 // compactionGroups returns the sets of files that are worth merging. Merging by
@@ -25,23 +28,40 @@ func (t *Table) compactionGroups() (groups [][]*addFile) {
 	type kind struct {
 		month, source string
 		magnitude     int
+		hot           bool
 	}
 	byKind := map[kind][]*addFile{}
 	for _, f := range t.files {
-		if isOurs(f.Path) && f.Size < smallBytes {
-			k := kind{path.Dir(f.Path), f.Tags[sourceTag], len(strconv.FormatInt(f.rows(), 10))}
+		if t.isWorthMerging(f) {
+			k := kind{path.Dir(f.Path), f.Tags[sourceTag], len(strconv.FormatInt(f.rows(), 10)), t.isHot(f)}
 			byKind[k] = append(byKind[k], f)
 		}
 	}
 	for _, files := range byKind {
 		if len(files) >= compactAt {
-			slices.SortFunc(files, func(a, b *addFile) int {
-				return cmp.Compare(a.ModificationTime, b.ModificationTime)
-			})
+			slices.SortFunc(files, t.compareAge)
 			groups = append(groups, files)
 		}
 	}
 	return groups
+}
+
+func (t *Table) isWorthMerging(f *addFile) bool {
+	if !isOurs(f.Path) || strings.HasSuffix(f.Path, wideSuffix) {
+		return false
+	}
+	if t.isHot(f) {
+		return f.rows() < smallHotRows
+	}
+	return f.Size < smallBytes
+}
+
+// compareAge orders files as their rides came, which keeps the pickup times of a later piece close together.
+func (t *Table) compareAge(a, b *addFile) int {
+	return cmp.Or(
+		cmp.Compare(t.through(a), t.through(b)),
+		cmp.Compare(a.ModificationTime, b.ModificationTime),
+	)
 }
 
 // compact rewrites a group of files as one.
@@ -62,6 +82,9 @@ func (t *Table) compact(files []*addFile) error {
 	var tags map[string]string
 	if stream := files[0].Tags[sourceTag]; stream != "" {
 		tags = streamTags(stream, through)
+	}
+	if t.isHot(files[0]) {
+		tags = revisedAt(tags, t.now())
 	}
 	return batch.commit(optimize, tags, actions, func() bool {
 		return !slices.ContainsFunc(files, func(f *addFile) bool { return t.files[f.Path] == nil })

@@ -2,7 +2,6 @@ package lake
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path"
@@ -26,12 +25,13 @@ func isOurs(name string) bool {
 
 // dataFile is a Parquet file that is being written.
 type dataFile struct {
-	month string // the folder of its partition
-	name  string // as the log has it
-	file  *os.File
-	out   *bufio.Writer
-	rides table.Writer[event.Prediction]
-	rows  int64
+	month   string // the folder of its partition
+	name    string // as the log has it
+	file    *os.File
+	out     *bufio.Writer
+	rides   table.Writer[event.Prediction]
+	rows    int64
+	pickups period
 }
 
 func (t *Table) createFile(month string) (*dataFile, error) {
@@ -49,11 +49,12 @@ func (t *Table) createFile(month string) (*dataFile, error) {
 		discard(file)
 		return nil, err
 	}
-	return &dataFile{month: month, name: name, file: file, out: out, rides: rides}, nil
+	return &dataFile{month: month, name: name, file: file, out: out, rides: rides, pickups: never}, nil
 }
 
 func (f *dataFile) write(ride *event.Prediction) error {
 	f.rows++
+	f.pickups = f.pickups.including(ride.Trip.Pickup)
 	return f.rides.Write(ride)
 }
 
@@ -73,12 +74,18 @@ func (t *Table) finishFile(f *dataFile) (*addFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a new file has gone: %w", err)
 	}
-	stats, _ := json.Marshal(statistics{f.rows}) // a number cannot fail
 	return &addFile{
 		Path:             f.name,
 		PartitionValues:  table.PartitionValues(f.name),
 		Size:             info.Size(),
 		ModificationTime: t.now().UnixMilli(),
-		Stats:            string(stats),
+		Stats:            encodeStatistics(f.rows, f.pickups),
 	}, nil
+}
+
+// removeFiles removes files that no commit names. One that it cannot is swept up later.
+func (t *Table) removeFiles(files ...*addFile) {
+	for _, f := range files {
+		_ = os.Remove(t.filePath(f.Path))
+	}
 }

@@ -17,7 +17,7 @@ var ErrUnwritable = errors.New("tipstream cannot write to this table")
 // readerFeatures are the Delta features that leave a table's rows as its Parquet files have them.
 var readerFeatures = []string{wallClock, "vacuumProtocolCheck"}
 
-// writerFeatures ask nothing of appends and compactions, except for the rules that are checked one by one.
+// writerFeatures ask nothing of our commits, except for the rules that are checked one by one.
 var writerFeatures = slices.Concat(readerFeatures, []string{
 	"appendOnly", "changeDataFeed", "checkConstraints", "generatedColumns", "identityColumns", "invariants",
 })
@@ -56,6 +56,16 @@ func (t *Table) checkWritable() error {
 		if err := check(); err != nil {
 			return fmt.Errorf("the lake %s: %w: %w, or choose another folder with --lake", t.dir, ErrUnwritable, err)
 		}
+	}
+	return nil
+}
+
+// checkRevisable refuses to replace rows of a table that is meant only to grow.
+func (t *Table) checkRevisable() error {
+	const key = "delta.appendOnly"
+	if strings.EqualFold(t.metaData.Configuration[key], "true") {
+		return fmt.Errorf("the lake %s: %w: a ride has been revised, but %s is true: set it to false",
+			t.dir, ErrUnwritable, key)
 	}
 	return nil
 }

@@ -23,20 +23,23 @@ type lookup struct {
 	ids   *idSet // nil once it has left the cache
 }
 
-// hasLanded reports whether a ride is in the table, or was in the stream's lost tail.
-func (b *Batch) hasLanded(month string, id event.ID) (bool, error) {
-	if b.tail != 0 && !b.tailIsGone {
-		key := tailTxn + b.stream
-		if !b.lookups[key].isOpen() {
-			name := b.table.tailPath(b.tail)
-			if err := b.openLookup(key, []string{name}, idsInFile(name, 0)); err != nil {
-				return false, err
-			}
-		}
-		if found, err := b.lookups[key].ids.has(id); found || err != nil {
-			return found, err
+// isInLostTail reports whether a ride had landed past a place that the stream has gone back to.
+func (b *Batch) isInLostTail(id event.ID) (bool, error) {
+	if b.tail == 0 || b.tailIsGone {
+		return false, nil
+	}
+	key := tailTxn + b.stream
+	if !b.lookups[key].isOpen() {
+		name := b.table.tailPath(b.tail)
+		if err := b.openLookup(key, []string{name}, idsInFile(name, 0)); err != nil {
+			return false, err
 		}
 	}
+	return b.lookups[key].ids.has(id)
+}
+
+// hasLanded reports whether a ride is in the table.
+func (b *Batch) hasLanded(month string, id event.ID) (bool, error) {
 	files, listed := b.checked[month]
 	if !listed {
 		files = b.overlapping(month)
@@ -77,6 +80,22 @@ func (b *Batch) openLookup(key string, files []string, source idSource) error {
 	t.lookups[key] = &lookup{files, ids}
 	b.lookups[key] = t.lookups[key]
 	return nil
+}
+
+// followRewrites spares a month's ids from being read again, since copies hold the ids of their originals.
+func (t *Table) followRewrites(rewrites map[string]*rewrite) {
+	for name, r := range rewrites {
+		cached := t.lookups[path.Dir(name)]
+		if cached == nil || !slices.Contains(cached.files, name) {
+			continue
+		}
+		files := slices.DeleteFunc(slices.Clone(cached.files), func(other string) bool { return other == name })
+		for _, f := range r.copies {
+			files = append(files, f.Path)
+		}
+		slices.Sort(files)
+		cached.files = files
+	}
 }
 
 func (t *Table) evictLookup(key string) {

@@ -1,7 +1,6 @@
 package lake
 
 import (
-	"os"
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
@@ -20,10 +19,15 @@ const (
 // are open, a month's rides are spilled until there are enough for a file, so
 // that rides in any order make few files.
 type partitionWriter struct {
-	table *Table
-	open  []*dataFile // the last was written last
-	spill spill
-	done  []*addFile
+	table    *Table
+	mostRows int64       // of a file
+	open     []*dataFile // the last was written last
+	spill    spill
+	done     []*addFile
+}
+
+func newPartitionWriter(t *Table, mostRows int64) *partitionWriter {
+	return &partitionWriter{table: t, mostRows: mostRows, spill: spill{table: t, months: map[string]*spilledMonth{}}}
 }
 
 func (w *partitionWriter) write(month string, ride *event.Prediction) error {
@@ -38,7 +42,7 @@ func (w *partitionWriter) write(month string, ride *event.Prediction) error {
 	if err := f.write(ride); err != nil {
 		return err
 	}
-	if f.rows >= fileRows {
+	if f.rows >= w.mostRows {
 		return w.finishFile(len(w.open) - 1)
 	}
 	return nil
@@ -101,9 +105,7 @@ func (w *partitionWriter) discard() {
 	for _, f := range w.open {
 		discard(f.file)
 	}
-	for _, f := range w.done {
-		_ = os.Remove(w.table.filePath(f.Path)) // or else it is swept up later
-	}
+	w.table.removeFiles(w.done...)
 	w.open, w.done = nil, nil
 	w.spill.discard()
 }

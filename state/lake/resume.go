@@ -137,7 +137,8 @@ func (t *Table) filesPast(stream string, sequence uint64) (files []string) {
 	}
 	for name, tombstone := range t.removed {
 		// One with no size is from tipstream, which once removed rides in order to land them again.
-		if tombstone.DataChange && tombstone.Size > 0 && exists(t.filePath(name)) {
+		deleted := tombstone.DataChange && tombstone.Size > 0 && tombstone.Tags[revisedTag] == ""
+		if deleted && exists(t.filePath(name)) {
 			files = append(files, name)
 		}
 	}

@@ -16,6 +16,7 @@ const (
 	journalTxn   = ":journal"   // the name of the last commit's journal
 	tailTxn      = ":tail"      // the name of the file of ids that had landed past a rewind
 	compactedTxn = ":compacted" // the last sequence in any compacted file that has no throughTag
+	absentTxn    = ":absent"    // how many revisions have found no row
 )
 
 // Mark is a place in an output stream.
@@ -71,6 +72,9 @@ func (t *Table) through(f *addFile) uint64 {
 	return uint64(t.streamTxn(f.Tags[sourceTag], compactedTxn))
 }
 
+// Absent returns how many of a stream's revisions were left out because their rides had no row.
+func (t *Table) Absent(stream string) int64 { return t.streamTxn(stream, absentTxn) }
+
 // Loaded reports whether, and when, a file was loaded with [Batch.CommitFiles].
 func (t *Table) Loaded(digest uint64) (when time.Time, ok bool) {
 	if txn := t.txns[fileApp(digest)]; txn != nil {
@@ -94,6 +98,9 @@ func (b *Batch) CommitStream(after, through Mark) error {
 	if err := t.refresh(); err != nil {
 		return err
 	}
+	if t.mark(b.stream) != after {
+		return ErrConflict // before any file is copied in vain
+	}
 	if err := b.startJournal(); err != nil {
 		return err
 	}
@@ -101,7 +108,13 @@ func (b *Batch) CommitStream(after, through Mark) error {
 	if err := b.journal.finish(header); err != nil {
 		return t.explain(err)
 	}
+	if err := b.applyRevisions(); err != nil {
+		return t.explain(err)
+	}
 	actions := t.setMark(b.stream, through, b.journal.name)
+	if b.Absent > 0 {
+		actions = append(actions, t.txn(streamApp(b.stream, absentTxn), t.Absent(b.stream)+b.Absent))
+	}
 	return b.commit(write, streamTags(b.stream, through.Sequence), actions, func() bool {
 		return t.mark(b.stream) == after && t.streamTxn(b.stream, tailTxn) == b.tail
 	})

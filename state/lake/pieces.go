@@ -1,0 +1,68 @@
+package lake
+
+import (
+	"maps"
+	"path"
+	"strconv"
+	"time"
+
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
+)
+
+// Where one ride has been revised, its neighbours are likely to be. So a file is copied
+// in small pieces, which compaction leaves small until they have long been left alone.
+// A large file is then rewritten once, and a later revision costs one piece.
+const (
+	pieceRows = 5000
+	coolAfter = day
+)
+
+// revisedTag is on the copy of a file, and on the original's tombstone. It holds the time in milliseconds.
+const revisedTag = "tipstream.revised"
+
+// revisedAt returns a copy of some tags, with the time of a revision.
+func revisedAt(tags map[string]string, when time.Time) map[string]string {
+	return withTags(tags, map[string]string{revisedTag: strconv.FormatInt(when.UnixMilli(), 10)})
+}
+
+func withTags(tags, more map[string]string) map[string]string {
+	if len(tags) == 0 {
+		return more
+	}
+	all := maps.Clone(tags)
+	maps.Copy(all, more)
+	return all
+}
+
+// isHot reports whether a file was lately written for a revision.
+func (t *Table) isHot(f *addFile) bool {
+	revised, err := strconv.ParseInt(f.Tags[revisedTag], 10, 64)
+	return err == nil && t.now().Sub(time.UnixMilli(revised)) < coolAfter
+}
+
+// copyInPieces copies a file's rows, in order and as change leaves them. After an error there are no copies.
+func (t *Table) copyInPieces(f *addFile, change func(*event.Prediction)) ([]*addFile, error) {
+	month := path.Dir(f.Path)
+	pieces := newPartitionWriter(t, pieceRows)
+	defer pieces.discard()
+	err := table.ReadParquet(t.filePath(f.Path), event.PredictionColumns, func(row *event.Prediction) error {
+		change(row)
+		return pieces.write(month, row)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := pieces.finish(); err != nil {
+		return nil, err
+	}
+	if err := t.keepOtherColumns(f, pieces.done); err != nil {
+		return nil, err
+	}
+	copies := pieces.done
+	pieces.done = nil
+	for _, piece := range copies {
+		piece.Tags = revisedAt(f.Tags, t.now())
+	}
+	return copies, nil
+}
