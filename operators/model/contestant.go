@@ -62,6 +62,23 @@ func (c *contestant) practise(ride *observation) {
 	}
 }
 
+// recount puts one observation of a ride in the place of another, which was counted some rounds ago.
+// Either may be nil.
+func (c *contestant) recount(before, after *observation, rounds int) {
+	if c.fixed != nil {
+		return
+	}
+	c.recorded.recount(before, after, rounds)
+	c.rates.recount(ifByCard(before), ifByCard(after), rounds)
+}
+
+func ifByCard(ride *observation) *observation {
+	if ride == nil || !ride.card {
+		return nil
+	}
+	return ride
+}
+
 func (c *contestant) endRound() {
 	c.lead.merge(c.round)
 	if c.lead.sum < 0 {
@@ -79,6 +96,7 @@ type student struct {
 	counts *tally
 	forest *CountingForest // as of the last round
 	bias   evidence        // of its mean, in this round
+	fades  []float32       // the factors of its latest rounds, oldest first
 }
 
 func newStudent(counts *tally) *student { return &student{counts: counts, forest: counts.forest()} }
@@ -98,15 +116,46 @@ func (s *student) learn(ride *observation, room *[mostTrees]int32) []int32 {
 	return leaves
 }
 
+// recount weighs both observations as the first has faded, so that the ride counts for no more than it did.
+func (s *student) recount(before, after *observation, rounds int) {
+	var room [mostTrees]int32
+	left := s.leftAfter(rounds)
+	if after != nil {
+		faded := *after
+		faded.weight *= left
+		s.counts.count(&faded, s.forest.router.route(&after.point, &room))
+	}
+	if before != nil {
+		faded := *before
+		faded.weight *= left
+		s.counts.uncount(&faded, s.forest.router.route(&before.point, &room))
+	}
+}
+
+// leftAfter returns the share of a count that the last few rounds have left. Trees that are
+// younger than that were planted with the usual fading.
+func (s *student) leftAfter(rounds int) float32 {
+	own := min(rounds, len(s.fades))
+	left := float32(math.Pow(float64(usualFade.factor), float64(rounds-own)))
+	for _, factor := range s.fades[len(s.fades)-own:] {
+		left *= factor
+	}
+	return left
+}
+
 func (s *student) endRound() {
 	const surprising = 5 // standard errors
 	s.bias.sum = math.Abs(s.bias.sum)
 	s.forest = s.counts.forest()
+	fade := usualFade
 	if s.bias.exceeds(surprising) {
-		s.counts.fade(surprisedFade)
-	} else {
-		s.counts.fade(usualFade)
+		fade = surprisedFade
 	}
+	s.counts.fade(fade)
+	if len(s.fades) == windowRides/roundRides {
+		s.fades = s.fades[1:]
+	}
+	s.fades = append(s.fades, fade.factor)
 	s.bias = evidence{}
 }
 

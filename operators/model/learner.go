@@ -18,6 +18,8 @@ const (
 	plantEvery = 20
 	// windowRides bounds the latest rides, of any payment, that new trees are grown on.
 	windowRides = 120_000
+	// mostPending bounds the rides that wait for their round to end, where few are paid by card.
+	mostPending = 10 * roundRides
 )
 
 // Learner makes ever newer versions of a model from settled rides. It has no clock, so the
@@ -32,7 +34,7 @@ const (
 // Each predicts a ride before it learns from it. The champion serves until another has
 // been clearly nearer the mark on such rides.
 type Learner struct {
-	// Rest, if set, is called often during long work. If it fails, so does Learn.
+	// Rest, if set, is called often during long work. If it fails, so does Take.
 	Rest func() error
 
 	start       *Model
@@ -40,9 +42,13 @@ type Learner struct {
 	champion    *contestant
 	serving     *Model
 	card        Card // of the next version
-	window      []*observation
 	random      *rand.Rand
 	wildAllowed float64 // see observe
+
+	window       heldRides   // those that new trees are grown on
+	untaught     heldRides   // those that settled with no rate of tip, which a revision may bring
+	pending      []*heldRide // those of the window that have yet to be taught
+	pendingCards int
 }
 
 // NewLearner returns a learner that serves start until it has something better.
@@ -56,8 +62,8 @@ func NewLearner(start *Model) *Learner {
 	return l
 }
 
-// Resume makes a version that an earlier learner served the champion. The rides that it had
-// learned go to [Learner.Recall], and only later ones to [Learner.Learn].
+// Resume makes a version that an earlier learner served the champion. The lessons that it had
+// learned must then be marked as recalled, so that they serve only to grow new trees.
 func (l *Learner) Resume(version *Model) {
 	l.champion = newContestant(tallyOf(version.Rates), tallyOf(version.Recorded))
 	l.champion.replaceable = true
@@ -69,12 +75,12 @@ func (l *Learner) Resume(version *Model) {
 func (l *Learner) Model() *Model { return l.serving }
 
 // Rides returns how many card rides have been learned.
-func (l *Learner) Rides() int { return l.card.Rides }
+func (l *Learner) Rides() int { return l.card.Rides + l.pendingCards }
 
-// Recall keeps a ride for growing new trees, and does not count it.
-func (l *Learner) Recall(e *Example) { l.observe(e) }
+// round returns how many rounds have ended.
+func (l *Learner) round() int { return l.card.Rides / roundRides }
 
-// observe keeps a ride in the window, and returns it.
+// observe returns a ride as the forests learn from it.
 func (l *Learner) observe(e *Example) *observation {
 	// About one real tip in 300 is larger than its bill, and those belong in the mean. Many
 	// more are a fault, such as cents sent as dollars, which the mean would be slow to forget.
@@ -86,18 +92,34 @@ func (l *Learner) observe(e *Example) *observation {
 	} else {
 		ride.rate = min(ride.rate, 1)
 	}
-
-	if len(l.window) == windowRides {
-		l.window[0] = nil
-		l.window = l.window[1:]
-	}
-	l.window = append(l.window, ride)
 	return ride
 }
 
-// Learn takes a ride that has been scored already. It may change the version that serves.
-func (l *Learner) Learn(e *Example) error {
-	ride := l.observe(e)
+// teachIfDue teaches the pending rides once they fill their round. No contestant's predictions
+// change within a round, so the wait costs nothing, and lets revisions arrive.
+func (l *Learner) teachIfDue() error {
+	full := l.card.Rides%roundRides+l.pendingCards == roundRides
+	if !full && len(l.pending) < mostPending {
+		return nil
+	}
+	for _, ride := range l.pending {
+		ride.stage, ride.round = counted, l.round()
+	}
+	for _, ride := range l.pending {
+		if ride.example != nil {
+			l.teach(ride.example, ride.observation)
+		}
+		ride.example = nil
+	}
+	l.pending, l.pendingCards = nil, 0
+	if !full {
+		return nil
+	}
+	return l.endRound(l.round())
+}
+
+// teach has each contestant predict a ride, and then count it.
+func (l *Learner) teach(e *Example, ride *observation) {
 	for _, c := range l.contestants {
 		c.learn(e, ride)
 	}
@@ -110,7 +132,7 @@ func (l *Learner) Learn(e *Example) error {
 		}
 	}
 	if !ride.card {
-		return nil
+		return
 	}
 	for _, c := range l.contestants {
 		c.round.add(l.champion.miss - c.miss)
@@ -118,10 +140,6 @@ func (l *Learner) Learn(e *Example) error {
 	l.card.Rides++
 	l.card.Synthetic = l.card.Synthetic || e.Synthetic
 	l.card.include(e.Pickup)
-	if l.card.Rides%roundRides != 0 {
-		return nil
-	}
-	return l.endRound(l.card.Rides / roundRides)
 }
 
 func (l *Learner) endRound(round int) error {
@@ -166,7 +184,8 @@ func (l *Learner) plant(round int) error {
 	}
 	// Its counts follow the times, so it needs no date.
 	places := slices.DeleteFunc(usualPlaces(Counting), func(place int) bool { return place == calendarYear })
-	byCard := slices.DeleteFunc(slices.Clone(l.window), func(ride *observation) bool { return !ride.card })
+	window := l.window.observations()
+	byCard := slices.DeleteFunc(slices.Clone(window), func(ride *observation) bool { return !ride.card })
 	if len(byCard) < fewestRides {
 		return nil
 	}
@@ -175,7 +194,7 @@ func (l *Learner) plant(round int) error {
 	if err != nil {
 		return err
 	}
-	recorded, err := planting{trees: 4, leaves: 64, fades: true}.plant(l.window, places, random, rest)
+	recorded, err := planting{trees: 4, leaves: 64, fades: true}.plant(window, places, random, rest)
 	if err != nil {
 		return err
 	}
@@ -239,9 +258,14 @@ func (p Policy) Takes(replay bool) bool {
 	return p.Teaching == TeachAll || p.Teaching == TeachLive && !replay
 }
 
+// Admits reports whether a ride is of a kind that teaches.
+func (p Policy) Admits(ride *event.Prediction) bool {
+	return p.Takes(ride.Replay.Value) && (p.Synthetic || !ride.Synthetic.Value)
+}
+
 // Example returns a settled ride as a learner takes it, or nil if it does not teach.
 func (p Policy) Example(ride *event.Prediction) *Example {
-	if !p.Takes(ride.Replay.Value) || ride.Synthetic.Value && !p.Synthetic {
+	if !p.Admits(ride) {
 		return nil
 	}
 	return ExampleOf(ride)

@@ -50,6 +50,22 @@ func (t *tally) count(ride *observation, leaves []int32) {
 	}
 }
 
+// uncount takes a ride from its leaves. Its weight is an estimate, so no count goes below zero
+// and no leaf is emptied.
+func (t *tally) uncount(ride *observation, leaves []int32) {
+	const mostOfLeaf = 0.9
+	bin := binOf(float64(ride.rate))
+	for _, leaf := range leaves {
+		weight := min(ride.weight, mostOfLeaf*t.weights[leaf])
+		if t.bins != nil {
+			weight = min(weight, t.bins[leaf][bin])
+			t.bins[leaf][bin] -= weight
+		}
+		t.weights[leaf] -= weight
+		t.tips[leaf] = max(0, t.tips[leaf]-weight*ride.rate)
+	}
+}
+
 // fading multiplies counts by a factor. A leaf that few rides reach keeps a least weight,
 // or the next ride would be all that it knew.
 type fading struct{ factor, leastWeight float32 }

@@ -1,4 +1,4 @@
-// Package learner learns from a pipeline's settled rides while it runs.
+// Package learner learns from a pipeline's settled rides, and their revisions, while it runs.
 //
 // The learner follows the output stream, and publishes versions of the model to the registry,
 // where every worker finds them. It holds nothing up: it rests most of the time, passes over
@@ -101,13 +101,10 @@ type course struct {
 	publishedAt time.Time
 }
 
-func (c *course) learn(example *model.Example, at broker.Mark) error {
-	if at.Sequence <= c.known {
-		c.learner.Recall(example)
-		return nil
-	}
+func (c *course) learn(lesson model.Lesson, at broker.Mark) error {
+	lesson.Recalled = at.Sequence <= c.known
 	before := c.learner.Model()
-	err := c.learner.Learn(example)
+	err := c.learner.Take(lesson)
 	if c.learner.Model() != before {
 		c.versionAt = at
 	}
@@ -190,8 +187,8 @@ func (l *Learner) readUntilBehind(ctx context.Context, c *course, span broker.Sp
 		if waited {
 			c.pace.resume()
 		}
-		if example := l.exampleIn(&message, &ride); example != nil {
-			if err := c.learn(example, message.Mark); err != nil {
+		if lesson, ok := l.lessonIn(&message, &ride); ok {
+			if err := c.learn(lesson, message.Mark); err != nil {
 				return err
 			}
 		}
@@ -213,13 +210,17 @@ func (l *Learner) readUntilBehind(ctx context.Context, c *course, span broker.Sp
 	return nil
 }
 
-// exampleIn returns nil for a message that teaches nothing. It decodes into ride.
-func (l *Learner) exampleIn(message *broker.Message, ride *event.Prediction) *model.Example {
+// lessonIn reports whether a message settles or revises a ride of a kind that teaches. It decodes into ride.
+func (l *Learner) lessonIn(message *broker.Message, ride *event.Prediction) (model.Lesson, bool) {
 	origin, ours := message.Origin()
-	if !ours || !origin.Receipt.Settles() || !l.Policy.Takes(origin.Replay != 0) || ride.UnmarshalJSON(message.Data) != nil {
-		return nil
+	revises := origin.Receipt.Replaces()
+	if !ours || !origin.Receipt.Settles() && !revises || !l.Policy.Takes(origin.Replay != 0) {
+		return model.Lesson{}, false
 	}
-	return l.Policy.Example(ride)
+	if ride.UnmarshalJSON(message.Data) != nil || !l.Policy.Admits(ride) {
+		return model.Lesson{}, false
+	}
+	return model.Lesson{ID: ride.ID, Revision: ride.Revision.Value, Example: model.ExampleOf(ride), Revises: revises}, true
 }
 
 // checkIn gives way to a model that has been promoted, or else publishes what is new.
