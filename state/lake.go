@@ -15,6 +15,8 @@ type Lake struct {
 	Stream   string `json:"stream,omitempty"`
 	// SetAside counts the messages that could not be read as rides.
 	SetAside int `json:"set_aside"`
+	// RevisionsLeftOut counts the revisions of rides that the table did not have.
+	RevisionsLeftOut int64 `json:"revisions_left_out"`
 	// Gap is set if messages have gone from the stream before the lake had them.
 	Gap bool `json:"gap,omitempty"`
 	// Paused is why the writer cannot go on, if it cannot.

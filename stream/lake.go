@@ -88,6 +88,8 @@ func (s *lakeSink) mayRepeat() (bool, error) {
 
 func (s *lakeSink) Add(ride *event.Prediction) error { return s.batch.Add(ride) }
 
+func (s *lakeSink) Replace(ride *event.Prediction) error { return s.batch.Replace(ride) }
+
 // setAsideFolder is in the lake's. Delta's tools leave a name that starts with _ alone.
 const setAsideFolder = "_set_aside"
 
@@ -108,6 +110,9 @@ func (s *lakeSink) Commit(through broker.Mark) error {
 	}
 	if err := s.batch.CommitStream(s.after, lake.Mark(through)); err != nil {
 		return asSinkError(err)
+	}
+	if s.batch.Absent > 0 {
+		s.log.Info("the lake left out revisions of rides that it does not have", "revisions", s.batch.Absent)
 	}
 	if err := s.table.Maintain(); err != nil { // That costs only speed.
 		s.log.Warn("the lake could not be tidied", "cause", err)
@@ -137,6 +142,7 @@ func (s *lakeSink) advanced(ctx context.Context, progress sink.Progress) {
 		}
 		status.Stream, status.Sequence = progress.StreamID, progress.Sequence
 		status.Version, status.Rides, status.SetAside = s.table.Version, s.table.Rows(), len(setAside)
+		status.RevisionsLeftOut = s.table.Absent(progress.StreamID)
 	})
 }
 

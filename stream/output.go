@@ -67,12 +67,12 @@ type messages struct {
 
 func (m *messages) count() int { return len(m.outputs) + len(m.hourly) }
 
-// settled returns the ride of a message, if that is the last word on one.
-func (m *messages) settled(i int) *event.Prediction {
-	if i < len(m.outputs) && m.outputs[i].Settles() {
-		return &m.outputs[i].Ride
+// output returns the receipt and the ride of a message, or nil for an hourly row.
+func (m *messages) output(i int) (*event.Receipt, *event.Prediction) {
+	if i < len(m.outputs) {
+		return &m.outputs[i].Receipt, &m.outputs[i].Ride
 	}
-	return nil
+	return nil, nil
 }
 
 // start readies an output whose dependencies are set.
@@ -160,7 +160,7 @@ func (o *output) confirm(ctx context.Context) error {
 		o.lastOutput = max(o.lastOutput, stored.Last)
 		o.activity.observe(b.outputs)
 		if stored.Contiguous && o.handover != nil {
-			run := sink.Run{StreamID: o.streamID, Last: stored.Last, Count: b.count(), Settled: b.settled, Backlog: b.backlog}
+			run := sink.Run{StreamID: o.streamID, Last: stored.Last, Count: b.count(), Output: b.output, Backlog: b.backlog}
 			o.handover.Offer(ctx, run)
 		}
 		if b.outputs != nil {

@@ -388,5 +388,6 @@ components:
             stream: *string
             sequence: *count
             set_aside: *count
+            revisions_left_out: *count
             gap: { type: boolean }
             paused: *string

@@ -80,6 +80,9 @@ func (a *app) printLake(lake *state.Lake) {
 	if lake.Paused != "" {
 		fmt.Fprintf(a.stdout, "It is paused: %s\n", printable(lake.Paused))
 	}
+	if lake.RevisionsLeftOut > 0 {
+		fmt.Fprintf(a.stdout, "Revisions left out, of rides that it does not have: %d.\n", lake.RevisionsLeftOut)
+	}
 	if lake.SetAside > 0 {
 		fmt.Fprintf(a.stdout, "Messages that it could not read, in its folder _set_aside: %d.\n", lake.SetAside)
 	}

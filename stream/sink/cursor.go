@@ -47,14 +47,25 @@ func (c *cursor) read(ctx context.Context, follow bool, until uint64) error {
 	return nil
 }
 
-// add decodes a message into ride, if it is the last word on one.
+// add decodes a message into ride, if it settles one or revises one that has settled.
 func (c *cursor) add(message *broker.Message, ride *event.Prediction) error {
-	if origin, ours := message.Origin(); !ours || !origin.Receipt.Settles() {
+	origin, ours := message.Origin()
+	if !ours || !isKept(&origin.Receipt) {
 		return nil
 	}
 	if err := ride.UnmarshalJSON(message.Data); err != nil {
 		c.log.Warn("setting aside a message that cannot be read", "sequence", message.Sequence, "cause", err)
 		return c.sink.SetAside(message.Sequence, message.Data)
+	}
+	return c.put(ride, origin.Receipt.Replaces())
+}
+
+// isKept reports whether an output is one that sinks take.
+func isKept(receipt *event.Receipt) bool { return receipt.Settles() || receipt.Replaces() }
+
+func (c *cursor) put(ride *event.Prediction, replaces bool) error {
+	if replaces {
+		return c.sink.Replace(ride)
 	}
 	return c.sink.Add(ride)
 }
@@ -94,8 +105,8 @@ func (c *cursor) take(ctx context.Context, h *handed) error {
 		return nil
 	}
 	c.through = broker.Mark{Sequence: h.sequence}
-	if h.settles {
-		return c.sink.Add(&h.ride)
+	if h.kept {
+		return c.put(&h.ride, h.replaces)
 	}
 	return nil
 }

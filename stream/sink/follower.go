@@ -1,4 +1,4 @@
-// Package sink feeds the settled rides of the output stream to a place where they are kept.
+// Package sink feeds the settled rides of the output stream, and their revisions, to a place where they are kept.
 //
 // A [Sink] stores its place in the stream together with its rides. So its [Follower] can stop or
 // fail at any moment, and each ride still arrives once. A sink that fails pauses alone.
@@ -24,6 +24,9 @@ type Sink interface {
 	Begin(streamID string, rewind func(broker.Mark) (uint64, error)) (broker.Mark, error)
 	// Add puts a ride in the batch. The ride is valid only during the call.
 	Add(*event.Prediction) error
+	// Replace has a ride take the place of the one with its id, which was added in this batch or an
+	// earlier one. The sink may lack that one, and after a rewind it may have a later revision.
+	Replace(*event.Prediction) error
 	// SetAside keeps a message that should have been a ride, for a person to look at.
 	SetAside(sequence uint64, message []byte) error
 	// Commit stores the batch with the mark that it reaches, or neither.

@@ -24,6 +24,7 @@ import (
 const (
 	readBack   = "read back"
 	handedOver = "handed over"
+	replacing  = ", replacing"
 )
 
 var errDiskFull = errors.New("the disk is full")
@@ -107,6 +108,13 @@ func (s *memorySink) Add(ride *event.Prediction) error {
 	}
 	s.batch = append(s.batch, *ride)
 	return nil
+}
+
+// Replace keeps a revision as one more ride, with a route that says so.
+func (s *memorySink) Replace(ride *event.Prediction) error {
+	revision := *ride
+	revision.Model += replacing
+	return s.Add(&revision)
 }
 
 func (s *memorySink) SetAside(sequence uint64, message []byte) error {
@@ -234,12 +242,11 @@ func (r *rig) publish(subject string, receipt *event.Receipt, data []byte) (sequ
 
 func (r *rig) publishRide(kind event.OutputKind, ride *event.Prediction) (sequence uint64) {
 	r.t.Helper()
-	feed := broker.Predictions
-	if kind == event.Settled {
-		feed = broker.Settled
+	feeds := map[event.OutputKind]broker.Feed{
+		event.Predicted: broker.Predictions, event.Settled: broker.Settled, event.Revised: broker.Revised,
 	}
 	data := event.PredictionColumns.AppendJSON(nil, ride)
-	return r.publish(r.nats.RideSubject(feed, ride.Trip.Medallion), new(event.RideReceipt(kind, ride)), data)
+	return r.publish(r.nats.RideSubject(feeds[kind], ride.Trip.Medallion), new(event.RideReceipt(kind, ride)), data)
 }
 
 // settle publishes the rides from first to last, a message for each.
@@ -255,7 +262,10 @@ func (r *rig) settle(first, last int) (sequence uint64) {
 func (r *rig) offer(valid context.Context, streamID string, first, last int) {
 	r.follower.Handover.Offer(valid, sink.Run{
 		StreamID: streamID, Last: uint64(last), Count: last - first + 1,
-		Settled: func(i int) *event.Prediction { return settledRide(first+i, handedOver) },
+		Output: func(i int) (*event.Receipt, *event.Prediction) {
+			ride := settledRide(first+i, handedOver)
+			return new(event.RideReceipt(event.Settled, ride)), ride
+		},
 	})
 }
 

@@ -31,7 +31,8 @@ type handed struct {
 	streamID string
 	sequence uint64
 	valid    context.Context
-	settles  bool
+	kept     bool // by sinks; only then are the rest set
+	replaces bool
 	ride     event.Prediction
 }
 
@@ -41,8 +42,8 @@ type Run struct {
 	// Last is the sequence of the last of them.
 	Last  uint64
 	Count int
-	// Settled returns the ride of a message, counted from 0, if it is the last word on one.
-	Settled func(i int) *event.Prediction
+	// Output returns the receipt and the ride of a message, counted from 0, or nil if it has no receipt.
+	Output func(i int) (*event.Receipt, *event.Prediction)
 	// Backlog is set if the task has more to do.
 	Backlog bool
 }
@@ -54,9 +55,10 @@ func (h *Handover) Offer(ctx context.Context, run Run) {
 	message := handed{streamID: run.StreamID, valid: ctx}
 	for i := range run.Count {
 		message.sequence = run.Last - uint64(run.Count-1-i)
-		ride := run.Settled(i)
-		if message.settles = ride != nil; message.settles {
-			message.ride = *ride
+		receipt, ride := run.Output(i)
+		message.kept = receipt != nil && isKept(receipt)
+		if message.kept {
+			message.replaces, message.ride = receipt.Replaces(), *ride
 		}
 		select {
 		case h.messages <- message:
