@@ -153,10 +153,9 @@ func TestPredictionsSurviveJSONAndPacking(t *testing.T) {
 		p.Fare.Key, p.Fare.Vendor = p.Trip.Key, p.Trip.Vendor
 
 		var unpacked, parsed event.Prediction
-		unpacked.Unpack(string(p.Pack(nil)))
-		kept := p
-		kept.Enrichment = event.Enrichment{From: event.End{Zone: p.From.Zone}}
-		require.Equal(t, kept, unpacked)
+		event.PredictionColumns.Unpack(string(event.PredictionColumns.Pack(nil, &p)), &unpacked)
+		unpacked.Fare.Key, unpacked.Fare.Vendor = p.Trip.Key, p.Trip.Vendor
+		require.Equal(t, p, unpacked)
 		data, err := json.Marshal(p)
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(data, &parsed))

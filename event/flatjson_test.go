@@ -27,7 +27,7 @@ func TestFlatJSONAgreesWithTheFullDecoder(t *testing.T) {
 		if PredictionColumns.parseFlat(data, &flat) {
 			taken++
 			require.NoError(t, PredictionColumns.parseAny(data, &full), "%s", data)
-			require.True(t, slices.Equal(full.Pack(nil), flat.Pack(nil)), "%s", data)
+			require.True(t, slices.Equal(PredictionColumns.Pack(nil, &full), PredictionColumns.Pack(nil, &flat)), "%s", data)
 		}
 	}
 	require.InDelta(t, 50_000, taken, 20_000, "the sound ones are taken, and others are not")

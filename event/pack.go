@@ -1,8 +1,6 @@
 package event
 
 import (
-	"slices"
-
 	"github.com/tipstream/tipstream/internal/codec"
 )
 
@@ -15,15 +13,6 @@ const endTag = 0
 func (c Column[T]) Tagged(tag byte) Column[T] {
 	c.tag = tag
 	return c
-}
-
-// lowered returns a copy of columns with smaller tags.
-func lowered[T any](columns Columns[T], by byte) Columns[T] {
-	columns = slices.Clone(columns)
-	for i := range columns {
-		columns[i].tag -= by
-	}
-	return columns
 }
 
 // numbered tags a list that joins others, whose own tags would clash, by position.
@@ -108,43 +97,4 @@ func (k kind) skipPacked(r *codec.Reader) {
 			r.Damaged("a time is not one that the clocks can show")
 		}
 	}
-}
-
-// predictionCharges are a fare's charges as a packed prediction has them. It leaves out the four fields
-// that the fare shares with its trip, and numbers the others from 1.
-var predictionCharges = lowered(chargeColumns, 4)
-
-// Pack appends the prediction in a compact form. Its parts are packed apart, each with
-// tags of its own. Of the enrichment, which can be worked out again, it keeps only the
-// zone that reports group by.
-func (p *Prediction) Pack(b []byte) []byte {
-	b = p.ID.pack(b)
-	b = TripColumns.Pack(b, &p.Trip)
-	b = predictionCharges.Pack(b, &p.Fare)
-	b = ZoneColumns.Pack(b, &p.From.Zone)
-	return addedColumns.Pack(b, p)
-}
-
-// Unpack replaces the prediction with one that [Prediction.Pack] wrote.
-//
-// It trusts its input. What was stored must pass [CheckPackedPrediction] first.
-func (p *Prediction) Unpack(packed string) {
-	*p = Prediction{}
-	packed = p.ID.unpack(packed)
-	packed = TripColumns.Unpack(packed, &p.Trip)
-	packed = predictionCharges.Unpack(packed, &p.Fare)
-	packed = ZoneColumns.Unpack(packed, &p.From.Zone)
-	addedColumns.Unpack(packed, p)
-	p.Fare.Key, p.Fare.Vendor = p.Trip.Key, p.Trip.Vendor
-}
-
-// CheckPackedPrediction is [Columns.CheckPacked] for what [Prediction.Pack] wrote.
-func CheckPackedPrediction(packed []byte) error {
-	r := codec.NewReader(packed)
-	idKind.skipPacked(r)
-	TripColumns.skipPacked(r)
-	predictionCharges.skipPacked(r)
-	ZoneColumns.skipPacked(r)
-	addedColumns.skipPacked(r)
-	return r.End()
 }

@@ -20,7 +20,7 @@ func requireOwnTags[T any](t *testing.T, columns Columns[T]) {
 func TestEveryPackedColumnHasATagOfItsOwn(t *testing.T) {
 	requireOwnTags(t, TripColumns)
 	requireOwnTags(t, FareColumns)
-	requireOwnTags(t, predictionCharges)
+	requireOwnTags(t, format1Charges)
 	requireOwnTags(t, ZoneColumns)
 	requireOwnTags(t, addedColumns)
 	requireOwnTags(t, PredictionColumns)
@@ -39,13 +39,13 @@ func TestStoredEventsAreChecked(t *testing.T) {
 	p := Prediction{Flags: Flags{"odd_fare"}, Settled: BoolOf(true)}
 	p.Trip.Miles, p.Fare.Amount = FloatOf(1.5), Cents(700)
 	require.NoError(t, p.Trip.Pickup.Parse([]byte("2013-11-03T06:30:00Z")))
-	packed := p.Pack(nil)
-	require.NoError(t, CheckPackedPrediction(packed))
+	packed := PredictionColumns.Pack(nil, &p)
+	require.NoError(t, PredictionColumns.CheckPacked(packed))
 	for size := range packed {
-		require.ErrorIs(t, CheckPackedPrediction(packed[:size]), codec.ErrDamaged, size)
+		require.ErrorIs(t, PredictionColumns.CheckPacked(packed[:size]), codec.ErrDamaged, size)
 	}
 	require.ErrorIs(t, TripColumns.CheckPacked([]byte{200, 2, endTag}), codec.ErrNewer)
 
 	p.Trip.Pickup.wall -= day // The night before has no standard time.
-	require.ErrorIs(t, CheckPackedPrediction(p.Pack(nil)), codec.ErrDamaged)
+	require.ErrorIs(t, TripColumns.CheckPacked(TripColumns.Pack(nil, &p.Trip)), codec.ErrDamaged)
 }

@@ -81,6 +81,14 @@ var ScoreColumns = addedColumns.Only(
 	"expected_tip", "tip_low", "tip_high",
 )
 
+// PlaceColumns lists the fields that reports group by, and that may come from the reference data.
+var PlaceColumns = Columns[Prediction]{
+	NewColumn("pickup_location_id", func(p *Prediction) Value { return &p.Trip.PickupLocationID }).Tagged(1),
+	NewColumn("dropoff_location_id", func(p *Prediction) Value { return &p.Trip.DropoffLocationID }).Tagged(2),
+	NewColumn("pickup_borough", func(p *Prediction) Value { return (*Text)(&p.From.Zone.Borough) }).Tagged(3),
+	NewColumn("pickup_zone", func(p *Prediction) Value { return (*Text)(&p.From.Zone.Name) }).Tagged(4),
+}
+
 // PredictionColumns lists the fields of a prediction.
 var PredictionColumns = numbered(slices.Concat(
 	Columns[Prediction]{required("id", func(p *Prediction) Value { return &p.ID })},

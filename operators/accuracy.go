@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"math"
 	"slices"
@@ -57,21 +58,41 @@ func (all *Accuracies) Add(more Accuracy) {
 		*all = slices.Insert(*all, i, Accuracy{Model: strings.Clone(more.Model)})
 	}
 	(*all)[i].Add(more)
+	if (*all)[i].Rides == 0 { // Its only ride is being revised.
+		*all = slices.Delete(*all, i, i+1)
+	}
 }
 
-// judge adds a ride to the accuracy, if it is a card ride with a tip.
-func (p *Pipeline) judge(ride *event.Prediction) {
-	tip := ride.Fare.Tip
-	if !tip.Valid || ride.Fare.Payment != event.Card {
-		return
+// judge brings the accuracy up to date with a ride, which was counted as before unless that is nil.
+func (p *Pipeline) judge(before, ride *event.Prediction) {
+	recent := true
+	if errors, counts := errorsOf(before); counts {
+		p.countErrors(before.Model, errors.times(-1))
+		recent = p.recent.remove(errors.ride)
 	}
+	if errors, counts := errorsOf(ride); counts {
+		p.countErrors(ride.Model, errors.times(1))
+		if recent {
+			p.recent.add(errors)
+		}
+	}
+}
+
+func (p *Pipeline) countErrors(modelName string, sums Accuracy) {
+	sums.Model = model.Family(modelName)
+	p.accuracy.Add(sums)
+}
+
+// errorsOf reports whether a ride counts, which only a card ride with a tip does.
+func errorsOf(ride *event.Prediction) (errors rideErrors, counts bool) {
+	if ride == nil || !ride.Fare.Tip.Valid || ride.Fare.Payment != event.Card {
+		return rideErrors{}, false
+	}
+	tip := ride.Fare.Tip
 	off := func(guess event.Money) int64 { return max(guess.Cents-tip.Cents, tip.Cents-guess.Cents) }
-	errors := rideErrors{
+	return rideErrors{
+		ride:  binary.LittleEndian.Uint32(ride.ID[:]),
 		cents: off(ride.TipIfCard), baselineCents: off(ride.BaselineTip),
 		rightClass: event.TipClass(ride.TipIfCard) == event.TipClass(tip), synthetic: ride.Synthetic.Value,
-	}
-	p.recent.add(errors)
-	one := errors.times(1)
-	one.Model = model.Family(ride.Model)
-	p.accuracy.Add(one)
+	}, true
 }

@@ -2,16 +2,15 @@ package operators
 
 import "github.com/tipstream/tipstream/event"
 
-// aggregate adds a ride to the running totals.
+// aggregate adds a ride that has just joined to the running totals.
 func (p *Pipeline) aggregate(ride *event.Prediction) {
 	p.Reports.Add(ride)
-	p.judge(ride)
+	p.judge(nil, ride)
 }
 
-// amend replaces a ride in the totals with the same ride, now settled.
-func (p *Pipeline) amend(ride *event.Prediction) {
-	addTimes(&p.join.unsettled)
-	p.Reports.Remove(&p.join.unsettled)
-	Enrich(ride, p.atlas)
-	p.aggregate(ride)
+// amend replaces a ride in the totals with the same ride, now settled or revised.
+func (p *Pipeline) amend(before, after *event.Prediction) {
+	p.Reports.Remove(before)
+	p.Reports.Add(after)
+	p.judge(before, after)
 }

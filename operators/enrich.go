@@ -12,11 +12,11 @@ import (
 )
 
 // Enrich adds to a ride all that is known of it before it is scored. It runs
-// when the ride joins, and again when a tip has changed its fare.
+// when the ride joins, and again whenever a later record has changed it.
 func Enrich(p *event.Prediction, reference *atlas.Atlas) {
 	var flags event.Flags
 	for _, oddity := range oddities {
-		if oddity.holds(&p.Trip, &p.Fare) || slices.Contains(p.Flags, oddity.flag) {
+		if oddity.holds(&p.Trip, &p.Fare) {
 			flags = append(flags, oddity.flag)
 		}
 	}
@@ -73,6 +73,8 @@ var (
 	}
 )
 
+const vendorMismatch = "vendor_mismatch"
+
 // oddities are readable values that a real ride is unlikely to have.
 var oddities = []struct {
 	flag  string
@@ -102,7 +104,7 @@ var oddities = []struct {
 	{"negative_fare", func(_ *event.Trip, f *event.Fare) bool { return f.Amount.Cents < 0 }},
 	{"odd_fare", func(_ *event.Trip, f *event.Fare) bool { return f.Amount.Cents == 0 || f.Amount.Cents > 1000_00 }},
 	{"negative_tip", func(_ *event.Trip, f *event.Fare) bool { return f.Tip.Cents < 0 }},
-	{"vendor_mismatch", func(t *event.Trip, f *event.Fare) bool {
+	{vendorMismatch, func(t *event.Trip, f *event.Fare) bool {
 		return t.Vendor != f.Vendor && t.Vendor != "" && f.Vendor != ""
 	}},
 }

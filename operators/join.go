@@ -2,99 +2,66 @@ package operators
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/tipstream/tipstream/event"
 )
 
-// join pairs trips with fares, and rides with their tips. It is a state machine
+// join pairs trips with fares, and applies later records to their rides. It is a state machine
 // that takes one step at a time and has at most one output for each.
 //
 // Between steps:
 //
-//   - A ride is in at most one of the four tables.
+//   - A ride has one entry, and a timer in the queue of each thing that it waits for.
 //   - Every record read is counted once in the ledger, or is waiting.
-//   - No table holds more than the budget, unless each entry that could
-//     make room is sure to be needed.
-//   - Within waiting and open, deadlines rise from oldest to newest.
+//   - Within each queue, times rise from oldest to newest.
 //
 // Time is Kafka's record time, and the clock at which a lane was seen to be
 // complete. It is never the pickup time, which meters get wrong by decades.
 type join struct {
 	Config
-	lanes    []*lane
-	readable []*lane // see pick
+	lanes   []*lane
+	outages outages
+	rides   *table
 
-	waiting [2]*queue[half]  // by side
-	open    *queue[openRide] // predicted, and awaiting a tip
-	settled *queue[bool]     // whether with a tip; kept to recognise repeats
+	ledger         Ledger
+	replays        replays
+	rejects        rejectWindow
+	published      published
+	forgottenEarly int64
+	lostRecords    int64               // see forgetRecordsFrom
+	noMedallion    func(vendor string) // is told of each record that lacks one
 
-	ledger      Ledger
-	rejects     rejectWindow
-	published   published
-	noMedallion func(vendor string) // is told of each record that lacks one
-
-	replaying [2]map[event.ReplayID]int           // waiting halves, by side and replay
-	ended     map[event.ReplayID][]event.Position // where each finished replay ends
-	abandoned []waiter                            // see abandon
-	earliest  byPickup                            // see evict
-
-	out       Output           // of the current step
-	unsettled event.Prediction // out.Ride as it was, if it has just settled
-	buffer    []byte
+	out     Output           // of the current step
+	subject entry            // of the ride in out
+	before  event.Prediction // that ride as it was, unless it has just joined
+	buffer  []byte
 }
 
-// half is a trip or a fare that waits for its partner.
-type half struct {
-	packed    string
-	at        event.Position
-	tip       event.Position // of a later fare whose tip was merged in, if merged
-	arrived   Millis
-	pickup    event.Time
-	replay    event.ReplayID
-	tipped    bool
-	merged    bool
-	misplaced bool
-}
-
-// openRide is a prediction that waits for its tip.
-type openRide struct {
-	packed  string
-	arrived Millis
-}
-
-func newJoin(config Config) *join {
-	return &join{
-		Config:    config,
-		waiting:   [2]*queue[half]{newQueue[half](), newQueue[half]()},
-		open:      newQueue[openRide](),
-		settled:   newQueue[bool](),
-		published: newPublished(),
-		replaying: [2]map[event.ReplayID]int{{}, {}},
-		ended:     map[event.ReplayID][]event.Position{},
-	}
+func newJoin(config Config, store Store) *join {
+	return &join{Config: config, rides: newTable(store, config.Budget), replays: newReplays(), published: newPublished()}
 }
 
 // step does the most urgent thing that can be done. It is not ok if there is
 // none. The output may be nil.
 func (j *join) step() (out *Output, ok bool) {
+	j.rides.spillIfFull()
 	reached, ok := j.reached()
 	if !ok {
 		return nil, false
 	}
-	if out := j.expire(reached); out != nil {
+	if out, ok := j.expire(reached); ok {
 		return out, true
+	}
+	if j.forget(reached) {
+		return nil, true
 	}
 	if l := j.pick(); l != nil {
 		return j.read(l), true
 	}
-	if j.caughtUp() && j.published.forget() {
-		return nil, true
+	if j.caughtUp() && !j.published.empty() {
+		return j.finishRecovery(), true
 	}
-	if out := j.abandon(); out != nil {
-		return out, true
-	}
-	return j.evict()
+	return j.abandon()
 }
 
 // read takes the first record of a lane.
@@ -110,139 +77,179 @@ func (j *join) read(l *lane) *Output {
 		j.noMedallion(r.vendor)
 	}
 	if outcome, ok := j.published.take(at); ok {
-		account.count(outcome)
+		j.recount(side, r, outcome)
 		return nil
 	}
 	if r.fault != nil {
 		return j.reject(at, causeOfMalformed(r), r.fault.Error(), r)
 	}
 
-	id := j.identify(side, r)
-	if r.tipped && j.published.settlement(id) == event.TipMissed {
-		return j.reject(at, tipTooLate, tipTooLate.summary, r)
-	}
-	h := half{packed: r.packed, at: at, arrived: r.Arrived, pickup: r.pickup, replay: r.Replay, tipped: r.tipped, misplaced: r.Misplaced}
-	if j.waiting[side.Other()].get(id) != nil {
-		return j.pair(id, h, j.stopWaiting(side.Other(), id))
-	}
-	first, open, withTip := j.waiting[side].get(id), j.open.get(id), j.settled.get(id)
-	switch {
-	case first == nil && open == nil && withTip == nil:
-		j.wait(id, h)
-		return nil
-	case r.tipped && first != nil && !first.tipped:
-		account.Settling++
-		j.mergeTip(first, h)
-		return nil
-	case r.tipped && open != nil:
-		account.Settling++
-		return j.settle(id, r.packed)
-	case r.tipped && withTip != nil && !*withTip:
-		return j.reject(at, tipTooLate, tipTooLate.summary, r)
+	switch e := j.identify(side, r); {
+	case e.stage == onlyID:
+		return j.rejectForForgotten(&e, at, r)
+	case e.has(side):
+		return j.change(&e, at, r)
 	default:
-		return j.reject(at, repeated, fmt.Sprintf("ride %s already has its %s", id, side.Half()), r)
+		return j.addHalf(&e, at, r)
 	}
 }
 
-func (j *join) knows(id event.ID) bool {
-	return j.waiting[event.Trips].get(id) != nil || j.waiting[event.Fares].get(id) != nil ||
-		j.open.get(id) != nil || j.settled.get(id) != nil
-}
-
-// identify returns the ride that a record belongs to. That is the one its key
+// identify returns the entry of the ride that a record belongs to. That is the one its key
 // names, except in the hour that the clocks repeat: there a half with an offset
 // must still meet a partner that came without one.
-func (j *join) identify(side event.Side, r *Record) event.ID {
+func (j *join) identify(side event.Side, r *Record) entry {
+	named := j.rides.get(rideKey{r.id, r.pickup.Seconds()})
 	pass := r.pickup.Pass()
-	if pass != event.UnknownPass && pass != event.SecondPass || j.knows(r.id) {
-		return r.id
+	if pass != event.UnknownPass && pass != event.SecondPass || named.stage != absent {
+		return named
 	}
-	twin := j.unpack(side, r.packed)
+	key := keyOf(side, r.packed)
 	if pass == event.UnknownPass {
-		if twin.Pickup = twin.Pickup.InPass(event.SecondPass); j.knows(twin.ID()) {
-			return twin.ID()
+		key.Pickup = key.Pickup.InPass(event.SecondPass)
+		if twin := j.rides.get(rideKey{key.ID(), named.pickup}); twin.stage != absent {
+			return twin
 		}
-		return r.id
+		return named
 	}
-	twin.Pickup = twin.Pickup.InPass(event.UnknownPass)
-	if partner := j.waiting[side.Other()].get(twin.ID()); partner != nil && partner.pickup.Pass() == event.UnknownPass {
-		return twin.ID()
+	key.Pickup = key.Pickup.InPass(event.UnknownPass)
+	twin := j.rides.get(rideKey{key.ID(), named.pickup})
+	other := side.Other()
+	if twin.stage == waiting && twin.has(other) && keyOf(other, twin.halves[other]).Pickup.Pass() == event.UnknownPass {
+		return twin
 	}
-	return r.id
+	return named
 }
 
-// unpack replaces one half of the output's ride and returns its key.
-func (j *join) unpack(side event.Side, packed string) event.Key {
-	ride := &j.out.Ride
+// unpackHalf lays a packed half over a ride, and returns that half's key.
+func unpackHalf(ride *event.Ride, side event.Side, packed string) *event.Key {
 	if side == event.Trips {
-		ride.Trip = event.Trip{}
 		event.TripColumns.Unpack(packed, &ride.Trip)
-		return ride.Trip.Key
+		return &ride.Trip.Key
 	}
-	ride.Fare = event.Fare{}
 	event.FareColumns.Unpack(packed, &ride.Fare)
-	return ride.Fare.Key
+	return &ride.Fare.Key
 }
 
-func (j *join) wait(id event.ID, h half) {
-	side := h.at.Side
-	h.arrived = max(h.arrived, j.waiting[side].newest().arrived)
-	j.waiting[side].push(id, h)
-	j.countWaiting(h.at, 1)
-	if h.replay != 0 {
-		j.replaying[side][h.replay]++
+func packHalf(b []byte, ride *event.Ride, side event.Side) []byte {
+	if side == event.Trips {
+		return event.TripColumns.Pack(b, &ride.Trip)
 	}
-	j.earliest.track(id, &h, j.Budget)
+	return event.FareColumns.Pack(b, &ride.Fare)
 }
 
-func (j *join) stopWaiting(side event.Side, id event.ID) half {
-	h := j.waiting[side].remove(id)
-	j.countWaiting(h.at, -1)
-	if h.replay != 0 {
-		if j.replaying[side][h.replay]--; j.replaying[side][h.replay] == 0 {
-			delete(j.replaying[side], h.replay)
-		}
-	}
-	return h
+func keyOf(side event.Side, packed string) event.Key { return *unpackHalf(&event.Ride{}, side, packed) }
+
+// halfJSON returns a packed half as it would travel on Kafka.
+func halfJSON(side event.Side, packed string) []byte {
+	var ride event.Ride
+	unpackHalf(&ride, side, packed)
+	return ride.AppendHalf(nil, side)
 }
 
-// pair makes a ride of two halves, given in either order.
-func (j *join) pair(id event.ID, trip, fare half) *Output {
-	if trip.at.Side == event.Fares {
-		trip, fare = fare, trip
+// addHalf gives a ride its first trip or its first fare.
+func (j *join) addHalf(e *entry, at event.Position, r *Record) *Output {
+	side := at.Side
+	e.stage, e.halves[side] = waiting, r.packed
+	e.waits[side] = wait{at: at, since: r.Arrived, replay: r.Replay, misplaced: r.Misplaced}
+	if side == event.Fares {
+		e.tipOnly, e.final = r.tipOnly, r.tipped
 	}
+	j.countWaiting(&e.waits[side], 1)
+	if e.whole() {
+		return j.pair(e)
+	}
+	e.waits[side].since = j.rides.push(queueOf(side), e.rideKey, r.Arrived)
+	j.rides.put(e)
+	return nil
+}
+
+func (j *join) countWaiting(half *wait, change int) {
+	j.ledger.Side(half.at.Side).Waiting += int64(change)
+	j.replays.countWaiting(half.replay, half.at.Side, change)
+}
+
+// pair makes a ride of an entry that has both its halves.
+func (j *join) pair(e *entry) *Output {
+	trip, fare := &e.waits[event.Trips], &e.waits[event.Fares]
+	j.countWaiting(trip, -1)
+	j.countWaiting(fare, -1)
 	j.ledger.Trips.Joined++
 	j.ledger.Fares.Joined++
 	j.ledger.Predictions++
+	replay, arrived := max(trip.replay, fare.replay), max(trip.since, fare.since)
+	j.replays.countNew(replay)
+	settles := e.final || fare.replay != 0
 
-	j.out = Output{Replay: max(trip.replay, fare.replay), Arrived: max(trip.arrived, fare.arrived)}
+	e.waits, e.final, e.fromFile, e.since = [2]wait{}, false, replay != 0, arrived
+	out := j.announce(event.Predicted, e, settles)
+	out.Replay, out.Arrived = replay, arrived
+	if trip := &out.Ride.Trip; trip.Pickup.Pass() != event.OnlyPass && trip.ID() != e.id { // They met under a twin's id.
+		j.rides.remove(e)
+		j.subject.id, j.subject.counted, out.Ride.ID = trip.ID(), share{}, trip.ID()
+	}
+	return out
+}
+
+// announce makes a ride the step's output. The pipeline enriches and scores it, and then calls remember.
+func (j *join) announce(kind event.OutputKind, e *entry, settles bool) *Output {
+	j.subject = *e
+	j.out = Output{Receipt: event.Receipt{Kind: kind}}
 	ride := &j.out.Ride
-	event.TripColumns.Unpack(trip.packed, &ride.Trip)
-	event.FareColumns.Unpack(fare.packed, &ride.Fare)
-	if trip.pickup.Pass() == event.UnknownPass {
-		ride.Trip.Pickup = fare.pickup
+	e.unpack(ride)
+	ride.Settled.Value = ride.Settled.Value || settles
+	if kind != event.Predicted && ride.Settled.Value {
+		j.out.score = e.score
 	}
-	if ride.ID = id; trip.pickup.Pass() != event.OnlyPass { // They may have met under a twin's id.
-		ride.ID = ride.Trip.ID()
-	}
-	ride.Replay, ride.Revision = event.BoolOf(j.out.Replay != 0), event.IntOf(0)
-	ride.Settled = event.BoolOf(fare.tipped || fare.replay != 0 || j.published.settlement(ride.ID) == event.TipMissed)
-	j.out.Receipt = event.RideReceipt(event.Predicted, ride)
 	return &j.out
+}
+
+// unpack sets the fields of an empty prediction that come before enrichment and scoring.
+func (e *entry) unpack(ride *event.Prediction) {
+	for _, side := range event.Sides {
+		unpackHalf(&ride.Ride, side, e.halves[side])
+	}
+	if ride.Trip.Pickup.Pass() == event.UnknownPass {
+		ride.Trip.Pickup = ride.Fare.Pickup
+	}
+	ride.ID, ride.Revision = e.id, event.IntOf(e.revision)
+	ride.Replay, ride.Settled = event.BoolOf(e.fromFile), event.BoolOf(e.stage == settled)
+}
+
+// remember stores the ride of the step's output, now that it has its score.
+func (j *join) remember(ride *event.Prediction) {
+	e := &j.subject
+	j.buffer = event.ScoreColumns.Pack(j.buffer[:0], ride)
+	scoreBytes := len(j.buffer)
+	j.buffer = event.PlaceColumns.Pack(j.buffer, ride)
+	both := string(j.buffer)
+	e.score, e.place, e.revision = both[:scoreBytes], both[scoreBytes:], ride.Revision.Value
+	switch {
+	case ride.Settled.Value && e.stage != settled:
+		j.ledger.Settled++
+		e.stage, e.since = settled, j.rides.push(settledRides, e.rideKey, e.since)
+	case e.stage == waiting:
+		e.stage, e.since = open, j.rides.push(openRides, e.rideKey, e.since)
+	}
+	j.rides.put(e)
 }
 
 // reject counts a record that will not join, and reports it.
 func (j *join) reject(at event.Position, why cause, detail string, r *Record) *Output {
 	outcome := why.outcome
 	j.rejects.markRejected(at.Side, why)
-	j.ledger.Side(at.Side).count(outcome)
+	j.count(at.Side, r.Replay, outcome)
 	j.out.Receipt, j.out.Replay = event.Receipt{Kind: event.Rejected, Outcome: outcome, At: at}, r.Replay
-	j.out.Reject = event.Reject{Reason: event.Reason(outcome.String()), Detail: detail, Partition: int(at.Partition), Offset: at.Offset}
+	j.out.Reject = event.Reject{Reason: outcome.Reason(), Detail: detail, Partition: int(at.Partition), Offset: at.Offset}
 	value := r.Value
 	if value == nil && r.fault == nil { // Only the packed half was kept.
-		j.unpack(at.Side, r.packed)
-		value = j.out.Ride.AppendHalf(nil, at.Side)
+		value = halfJSON(at.Side, r.packed)
 	}
 	j.out.Reject.SetRecord(value)
 	return &j.out
+}
+
+// count enters a record that is not a half of a ride.
+func (j *join) count(side event.Side, replay event.ReplayID, outcome event.Outcome) {
+	j.ledger.Side(side).count(outcome)
+	j.replays.countRepeat(replay, side, outcome)
 }

@@ -14,13 +14,7 @@ type lane struct {
 	batch  Batch // its Records shrink as they are read
 	// reached is a time before which the lane has no unread record.
 	reached Millis
-	waiting int  // halves that were read from it
-	hungry  bool // it wants a batch before it has finished the last
 }
-
-// lookahead is how many records of each lane are searched for a half's partner
-// before the half is given up for want of room.
-const lookahead = 64
 
 // AddLane starts to read a lane at an offset. If the pipeline knows the lane
 // already, it keeps its own offset. AddLane returns the offset to fetch from.
@@ -35,22 +29,29 @@ func (p *Pipeline) AddLane(start event.Position) int64 {
 }
 
 // Wants reports whether a lane is ready for another batch.
-func (p *Pipeline) Wants(lane event.Lane) bool {
-	l := p.join.lane(lane)
-	return l.empty() || l.hungry
-}
+func (p *Pipeline) Wants(lane event.Lane) bool { return p.join.lane(lane).empty() }
 
 // Feed gives a lane that wants it its next batch. It reports whether the batch
-// takes the lane further.
+// brings more than the news that time has passed.
 func (p *Pipeline) Feed(lane event.Lane, batch Batch) bool {
 	l := p.join.lane(lane)
-	further := batch.Next > max(l.offset, l.batch.Next)
-	if !l.empty() {
-		batch.Records = slices.Concat(l.batch.Records, batch.Records)
+	further := batch.Next > l.offset
+	if batch.Outage != (Outage{}) {
+		p.join.noteOutage(batch.Outage)
+		further = true
 	}
-	l.batch, l.hungry = batch, false
+	l.batch = batch
 	l.settle()
 	return further
+}
+
+func (j *join) noteOutage(outage Outage) {
+	read := outage.To
+	for _, l := range j.lanes {
+		read = min(read, l.reached)
+	}
+	j.outages.dropBefore(read, max(j.Window, j.TipWait, j.Remember))
+	j.outages.add(outage)
 }
 
 // Behind reports whether the broker had more in any lane than its last batch.
@@ -101,20 +102,11 @@ func (j *join) reached() (times [2]Millis, ok bool) {
 	return times, true
 }
 
-// pick returns the lane to read next, or nil. That is the one with the oldest
-// record, except that a lane which has run far ahead yields to the others: they
-// hold the partners that its halves wait for.
+// pick returns the lane with the oldest record that can be read, or nil.
 func (j *join) pick() (best *lane) {
-	j.readable = j.readable[:0]
-	fewest := math.MaxInt
+	full := j.full()
 	for _, l := range j.lanes {
-		if !l.empty() && j.admits(l) {
-			j.readable, fewest = append(j.readable, l), min(fewest, l.waiting)
-		}
-	}
-	lead := j.Budget / (4 * max(len(j.lanes), 1))
-	for _, l := range j.readable {
-		if l.waiting <= fewest+lead && (best == nil || l.before(best)) {
+		if !l.empty() && (best == nil || l.before(best)) && (!full || j.needsNoRoom(l)) {
 			best = l
 		}
 	}
@@ -128,49 +120,11 @@ func (l *lane) before(other *lane) bool {
 	return l.Side == other.Side && !l.head().tipped && other.head().tipped // a fare precedes its tip
 }
 
-// admits reports whether a lane's first record can be read within the budget.
-// A full side still reads what does not have to wait.
-func (j *join) admits(l *lane) bool {
-	if !j.full(l.Side) {
-		return true
-	}
+// needsNoRoom reports whether a lane's first record is of a ride that is known, or of none.
+func (j *join) needsNoRoom(l *lane) bool {
 	r := l.head()
-	return r.fault != nil || j.knows(j.identify(l.Side, r)) ||
+	return r.fault != nil || j.identify(l.Side, r).stage != absent || j.published.pins(r.id) ||
 		j.published.decided(event.Position{Lane: l.Lane, Offset: r.Offset})
-}
-
-func (j *join) full(side event.Side) bool { return j.waiting[side].len() >= j.Budget }
-
-// blocked returns a lane whose first record cannot be read, provided that no
-// record which could change that is still on its way.
-func (j *join) blocked() (found *lane) {
-	newest, quietUntil, hungry := Millis(0), Millis(math.MaxInt64), false
-	for _, l := range j.lanes {
-		if l.empty() {
-			quietUntil = min(quietUntil, l.reached)
-			continue
-		}
-		l.hungry = l.batch.Behind && len(l.batch.Records) < lookahead
-		if newest, hungry = max(newest, l.head().Time), hungry || l.hungry; found == nil || l.before(found) {
-			found = l
-		}
-	}
-	if quietUntil < newest || hungry {
-		return nil
-	}
-	return found
-}
-
-// near reports whether a ride is among the next few records of a side.
-func (j *join) near(side event.Side, id event.ID) bool {
-	for _, l := range j.lanes {
-		for i := 0; l.Side == side && i < min(lookahead, len(l.batch.Records)); i++ {
-			if l.batch.Records[i].id == id {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // caughtUp reports whether every record that was fed has been read.

@@ -6,6 +6,7 @@
 package operators
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tipstream/tipstream/event"
@@ -20,16 +21,25 @@ type Config struct {
 	Window time.Duration
 	// TipWait is how long a joined ride waits for its tip.
 	TipWait time.Duration
-	// Budget bounds each of the join's four tables: waiting trips, waiting
-	// fares, rides that await a tip, and settled rides.
+	// Remember is how long a settled ride can be revised. After that only its id
+	// is kept, and only if it came from a file.
+	Remember time.Duration
+	// Budget is how many changed rides gather in memory before they go to the store. It changes
+	// no outcome. 0 means no limit.
 	Budget int
+	// MaxStateBytes caps [Remembered.Bytes], unless it is 0. At the cap the oldest settled rides are
+	// forgotten. With none left, no new ride is read.
+	MaxStateBytes int64
 	// Shards is how many pipelines share the topics' partitions. 0 means 1.
 	Shards int
 }
 
 // Defaults returns the settings that suit a city's live traffic.
 func Defaults() Config {
-	return Config{Window: 24 * time.Hour, TipWait: 2 * time.Hour, Budget: 500_000}
+	return Config{
+		Window: 24 * time.Hour, TipWait: 2 * time.Hour, Remember: 7 * 24 * time.Hour,
+		Budget: 50_000, MaxStateBytes: 16 << 30,
+	}
 }
 
 // Pipeline turns the records of one shard into predictions. It is not safe for
@@ -44,50 +54,61 @@ type Pipeline struct {
 	atlas    *atlas.Atlas
 	accuracy Accuracies
 	recent   recentErrors
+	// reportParts counts the parts that the reports have in the last snapshot.
+	reportParts int
 }
 
-// NewPipeline returns a pipeline that has read nothing and has no lanes.
-func NewPipeline(config Config, reference *atlas.Atlas, scorer *model.Model) *Pipeline {
-	p := &Pipeline{Model: scorer, Reports: report.NewSet(), join: newJoin(config), atlas: reference}
+// NewPipeline returns a pipeline that has read nothing and has no lanes. The store may be nil
+// if there is no budget, and no snapshot is taken.
+func NewPipeline(config Config, store Store, reference *atlas.Atlas, scorer *model.Model) *Pipeline {
+	p := &Pipeline{Model: scorer, Reports: report.NewSet(), join: newJoin(config, store), atlas: reference}
 	p.recent = newRecentErrors(config.Shards)
 	p.join.noMedallion = func(vendor string) { p.Reports.AddMissingMedallions(vendor, 1) }
 	return p
 }
 
-// Advance takes at most limit steps and returns how many it took. Fewer means
-// that it needs more input. An output is valid only during the call to emit.
+// Advance takes at most limit steps and returns how many it took. Fewer means that it needs
+// more input, or has failed: see [Pipeline.Err]. An output is valid only during the call to emit.
 func (p *Pipeline) Advance(limit int, emit func(*Output)) int {
 	for steps := range limit {
 		out, ok := p.join.step()
-		if !ok {
+		if !ok || p.Err() != nil {
 			return steps
 		}
 		if out == nil {
 			continue
 		}
-		switch ride := &out.Ride; out.Kind {
-		case event.Predicted:
-			Enrich(ride, p.atlas)
-			p.score(ride)
-			p.aggregate(ride)
-			p.join.remember(ride)
-		case event.Settled:
-			p.amend(ride)
-		}
-		if p.join.published.admit(out) {
-			asReadings(&out.Ride.Trip)
+		if out.Kind == event.Rejected {
 			emit(out)
+			continue
+		}
+		ride, joined := &out.Ride, out.Kind == event.Predicted
+		Enrich(ride, p.atlas)
+		news := p.join.published.admit(out)
+		p.score(out)
+		if joined {
+			p.aggregate(ride)
+		} else {
+			p.amend(&p.join.before, ride)
+		}
+		p.join.remember(ride)
+		if news {
+			emit(out.asPublished())
 		}
 	}
 	return limit
 }
 
-// score asks the model, unless the ride's prediction is in the stream already.
-func (p *Pipeline) score(ride *event.Prediction) {
-	if published := p.join.published.rides[ride.ID].score; published != "" {
-		event.ScoreColumns.Unpack(published, ride)
+// Err returns the failure of the store, after which the pipeline must be dropped. It wraps [ErrNewer]
+// if the store holds what a later release wrote.
+func (p *Pipeline) Err() error { return p.join.rides.err }
+
+// score asks the model, unless the ride is to keep a score that has been published.
+func (p *Pipeline) score(out *Output) {
+	if out.score != "" {
+		event.ScoreColumns.Unpack(out.score, &out.Ride)
 	} else {
-		p.Model.Score(ride)
+		p.Model.Score(&out.Ride)
 	}
 }
 
@@ -102,6 +123,15 @@ type Output struct {
 	Ride event.Prediction
 	// Reject is set if Kind is Rejected, all but the name of its topic.
 	Reject event.Reject
+
+	score      string // the packed [event.ScoreColumns] that the ride keeps, if any
+	lastChance bool   // see finishRecovery
+}
+
+func (o *Output) asPublished() *Output {
+	asReadings(&o.Ride.Trip)
+	o.Ride.Settled.Value = o.Outcome != event.TipAwaited
+	return o
 }
 
 // Progress is what a pipeline has done so far.
@@ -111,28 +141,30 @@ type Progress struct {
 	Recent   Accuracy         `json:"recent_accuracy"` // see [RecentRides]
 	Offsets  []event.Position `json:"offsets"`         // the next offset to read in each lane
 	Rejects  RecentRejects    `json:"recent_rejects"`
-	// Full lists the sides whose waiting halves have filled the budget.
-	Full []event.Side `json:"full,omitempty"`
+
+	Remembered Remembered `json:"remembered"`
+	// StateFull is set while waiting halves and open rides alone fill the state.
+	StateFull bool `json:"state_full,omitempty"`
 	// Replaying counts the waiting halves of each replay that has any.
 	Replaying map[event.ReplayID]int `json:"replaying,omitempty"`
+	// Tallies are those of the latest replays.
+	Tallies []Tally `json:"tallies,omitempty"`
 }
 
 // Progress returns a copy of the pipeline's counts and offsets.
 func (p *Pipeline) Progress() Progress {
+	j := p.join
 	progress := Progress{
-		Ledger: p.join.ledger, Accuracy: append(Accuracies{}, p.accuracy...), Recent: p.recent.sums,
-		Rejects: p.join.rejects.summary(), Replaying: map[event.ReplayID]int{},
+		Ledger: j.ledger, Accuracy: append(Accuracies{}, p.accuracy...), Recent: p.recent.sums,
+		Rejects: j.rejects.summary(), Remembered: j.remembered(), StateFull: j.full(),
+		Replaying: map[event.ReplayID]int{}, Tallies: slices.Clone(j.replays.tallies),
 	}
-	for _, side := range event.Sides {
-		progress.Ledger.Side(side).Waiting = int64(p.join.waiting[side].len())
-		if p.join.full(side) {
-			progress.Full = append(progress.Full, side)
-		}
-		for replay, halves := range p.join.replaying[side] {
+	for _, waiting := range j.replays.waiting {
+		for replay, halves := range waiting {
 			progress.Replaying[replay] += halves
 		}
 	}
-	for _, l := range p.join.lanes {
+	for _, l := range j.lanes {
 		progress.Offsets = append(progress.Offsets, event.Position{Lane: l.Lane, Offset: l.offset})
 	}
 	return progress

@@ -106,7 +106,7 @@ func TestRecentAccuracyForgets(t *testing.T) {
 		ride := event.Prediction{Model: name, TipIfCard: event.Cents(100 + off), BaselineTip: event.Cents(150)}
 		ride.Fare.Payment, ride.Fare.Tip = event.Card, event.Cents(100)
 		for range rides {
-			w.pipeline.judge(&ride)
+			w.pipeline.judge(nil, &ride)
 		}
 	}
 	judge(3000, "learned-1-0123abcd", 200)

@@ -91,7 +91,9 @@ func publishIfAccepted[T any](w *world, lane event.Lane, columns event.Columns[T
 func TestWhateverIsAcceptedReadsBack(t *testing.T) {
 	const keyColumns = 3
 	forSeeds(t, func(t *testing.T, random *rand.Rand) {
-		w := newWorld(t, Defaults(), 1)
+		config := Defaults()
+		config.Budget = 1
+		w := newWorld(t, config, 1)
 		for range 20 {
 			key := edgeMembers(t, random, event.TripColumns[:keyColumns])
 			trip := key + edgeMembers(t, random, event.TripColumns[keyColumns:])
@@ -117,7 +119,6 @@ func TestWhateverIsAcceptedReadsBack(t *testing.T) {
 				continue
 			}
 			requireReadsBack(t, event.PredictionColumns, &out.Ride)
-			require.NoError(t, event.CheckPackedPrediction(out.Ride.Pack(nil)))
 		}
 		for _, r := range report.Catalogue {
 			_, err := json.Marshal(w.pipeline.Reports.Result(r, 0))

@@ -1,6 +1,9 @@
 package operators
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // RecentRides is how many of the latest card rides the recent accuracy is of. Each
 // shard keeps an equal part of them.
@@ -15,6 +18,7 @@ type recentErrors struct {
 
 // rideErrors is what one card ride adds to an [Accuracy].
 type rideErrors struct {
+	ride                  uint32 // the start of its id
 	cents, baselineCents  int64
 	rightClass, synthetic bool
 }
@@ -30,6 +34,18 @@ func (r *recentErrors) add(ride rideErrors) {
 	}
 	r.rides = append(r.rides, ride)
 	r.sums.Add(ride.times(1))
+}
+
+// remove takes a ride out, and reports whether it was there.
+func (r *recentErrors) remove(ride uint32) bool {
+	for i, errors := range slices.Backward(r.rides) {
+		if errors.ride == ride {
+			r.sums.Add(errors.times(-1))
+			r.rides = slices.Delete(r.rides, i, i+1)
+			return true
+		}
+	}
+	return false
 }
 
 func (e rideErrors) times(n int64) Accuracy {

@@ -18,12 +18,13 @@ type Record struct {
 	// Misplaced is set if the record's medallion belongs to another shard.
 	Misplaced bool
 
-	tipped bool
-	id     event.ID
-	pickup event.Time
-	packed string // the trip or fare
-	vendor string // of a malformed record
-	fault  error  // set instead, if the record is malformed
+	tipped  bool
+	tipOnly bool // a fare with no amount
+	id      event.ID
+	pickup  event.Time
+	packed  string // the trip or fare
+	vendor  string // of a malformed record
+	fault   error  // set instead, if the record is malformed
 }
 
 // Batch is the result of one fetch from one lane. It may hold no records.
@@ -35,6 +36,8 @@ type Batch struct {
 	Behind bool
 	// CompleteAt, unless zero, is a time at which the lane had none from Next on.
 	CompleteAt Millis
+	// Outage, unless zero, is the time before this fetch in which the lane could not be read.
+	Outage Outage
 }
 
 // Decoder parses records ahead of the join, so that lanes do it in parallel.
@@ -50,7 +53,7 @@ func (d *Decoder) Decode(side event.Side, r *Record) (medallion string) {
 	if side == event.Trips {
 		r.fault = event.TripColumns.ParseJSON(r.Value, &d.ride.Trip)
 	} else {
-		r.fault = event.FareColumns.ParseJSON(r.Value, &d.ride.Fare)
+		r.fault = d.ride.Fare.UnmarshalJSON(r.Value)
 	}
 	if r.fault != nil {
 		r.vendor = [2]string{d.ride.Trip.Vendor, d.ride.Fare.Vendor}[side]
@@ -66,7 +69,7 @@ func (d *Decoder) Set(side event.Side, r *Record, ride *event.Ride) (medallion s
 		d.buffer = event.TripColumns.Pack(d.buffer[:0], &ride.Trip)
 	} else {
 		d.buffer = event.FareColumns.Pack(d.buffer[:0], &ride.Fare)
-		key, r.tipped = &ride.Fare.Key, ride.Fare.Tip.Valid
+		key, r.tipped, r.tipOnly = &ride.Fare.Key, ride.Fare.Tip.Valid, !ride.Fare.Amount.Valid
 	}
 	r.id, r.pickup, r.packed = key.ID(), key.Pickup, string(d.buffer)
 	return key.Medallion

@@ -1,7 +1,13 @@
 package operators
 
 import (
+	"bytes"
+	"cmp"
 	"iter"
+	"maps"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -14,20 +20,27 @@ import (
 //
 //   - A record that was rejected is counted so again, and goes no further.
 //   - A half whose ride was predicted is not given up.
-//   - A ride that settled with a tip waits for that tip.
-//   - A ride that settled without one settles at once, and takes no tip.
-//   - A ride keeps the score that it was published with, whichever model serves now.
-//   - No output leaves twice.
+//   - A ride has no output until it is again what it was last published as. Then it takes
+//     the score and the revision that it was published with, and is settled if it was.
+//   - If that has not happened when every record has been read, a record came early that the
+//     earlier owner had not seen. The ride then has one output, with all that is new.
 type published struct {
 	rides   map[event.ID]publishedRide
 	records map[event.Position]event.Outcome
+	unmet   []event.ID // see finishRecovery
+
 	scratch event.Prediction
+	buffer  []byte
 }
 
+// publishedRide is a ride as it was last published.
 type publishedRide struct {
-	predicted  bool
+	predicted  bool          // since the checkpoint
 	settlement event.Outcome // awaited, tipped or untipped
-	score      string        // packed [event.ScoreColumns]
+	revision   int64
+	pickup     int64
+	score      string // packed [event.ScoreColumns]
+	content    uint64 // see [published.contentOf]; 0 if it is not known
 }
 
 func newPublished() published {
@@ -38,23 +51,51 @@ func newPublished() published {
 // checkpoint was taken: the receipt and the JSON of each message. Call it before
 // the first Advance.
 func (p *Pipeline) Recover(messages iter.Seq2[event.Receipt, []byte]) {
-	j := p.join
 	for r, message := range messages {
-		j.published.add(r, message)
+		p.join.published.add(r, message)
 	}
 	for _, side := range event.Sides {
-		for id, h := range j.waiting[side].all() {
-			if outcome, ok := j.published.take(h.at); ok {
-				j.stopWaiting(side, id)
-				j.ledger.Side(side).count(outcome)
-			}
+		p.join.dropGivenUp(side)
+	}
+}
+
+// dropGivenUp takes out the halves that waited in the checkpoint, and were given up after it.
+func (j *join) dropGivenUp(side event.Side) {
+	left := 0
+	for at, outcome := range j.published.records {
+		l := j.lane(at.Lane)
+		if at.Side == side && outcome == event.RecordUnmatched && (at.Offset < 0 || l != nil && at.Offset < l.offset) {
+			left++
 		}
 	}
-	for id := range j.open.all() {
-		if j.published.settlement(id) == event.TipMissed {
-			p.amend(&j.settle(id, "").Ride)
-			delete(j.published.rides, id)
+	if left == 0 {
+		return
+	}
+	for e := range j.rides.waitingHalves(side) {
+		if outcome, ok := j.published.take(e.waits[side].at); ok {
+			j.dropHalf(e, side)
+			j.ledger.Side(side).count(outcome)
+			left--
 		}
+		if left == 0 {
+			return
+		}
+	}
+}
+
+// recount enters a record whose outcome is in the stream already.
+func (j *join) recount(side event.Side, r *Record, outcome event.Outcome) {
+	j.count(side, r.Replay, outcome)
+	if outcome != event.RecordDuplicate || r.fault != nil {
+		return
+	}
+	e := j.identify(side, r)
+	if !e.has(side) {
+		return
+	}
+	// If it would change the ride, the record that it repeats is still to come, and must not pass for a repeat.
+	if merged, _ := j.merge(side, e.halves[side], r); merged == e.halves[side] {
+		j.noteRepeat(&e, side, r)
 	}
 }
 
@@ -66,14 +107,41 @@ func (p *published) add(r event.Receipt, message []byte) {
 		}
 		return
 	}
-	ride := p.rides[r.ID]
-	ride.predicted = ride.predicted || r.Kind == event.Predicted
-	ride.settlement = max(ride.settlement, r.Outcome)
-	if ride.score == "" && event.ScoreColumns.ParseJSON(message, &p.scratch) == nil {
-		ride.score = string(event.ScoreColumns.Pack(nil, &p.scratch))
+	was := p.rides[r.ID]
+	was.predicted = was.predicted || r.Kind == event.Predicted
+	if r.Kind == event.Predicted && was.score != "" { // It was published late, and is not the last word.
+		p.rides[r.ID] = was
+		return
 	}
-	p.rides[r.ID] = ride
+	if r.Outcome != event.TipAwaited {
+		was.settlement = r.Outcome
+	}
+	if ride := &p.scratch; ride.UnmarshalJSON(message) == nil {
+		p.buffer = event.ScoreColumns.Pack(p.buffer[:0], ride)
+		was.score = string(p.buffer)
+		was.revision, was.pickup, was.content = ride.Revision.Value, ride.Trip.Pickup.Seconds(), p.contentOf(ride.Ride)
+	}
+	p.rides[r.ID] = was
 }
+
+// contentOf returns a digest of what a ride's records have given it, as far as its message shows that.
+func (p *published) contentOf(ride event.Ride) uint64 {
+	trip := &ride.Trip
+	asReadings(trip)
+	ride.Fare.Key, ride.Fare.Vendor = event.Key{}, ""
+	// These may come from the reference data, which can change with the worker.
+	if trip.PickupLongitude.Valid {
+		trip.PickupLocationID = event.Int{}
+	}
+	if trip.DropoffLongitude.Valid {
+		trip.DropoffLocationID = event.Int{}
+	}
+	p.buffer = packHalf(p.buffer[:0], &ride, event.Trips)
+	p.buffer = packHalf(p.buffer, &ride, event.Fares)
+	return xxhash.Sum64(p.buffer)
+}
+
+func (p *published) empty() bool { return len(p.rides)+len(p.records) == 0 }
 
 func (p *published) decided(at event.Position) bool {
 	_, ok := p.records[at]
@@ -93,39 +161,70 @@ func (p *published) pins(id event.ID) bool {
 	return ok
 }
 
-func (p *published) settlement(id event.ID) event.Outcome { return p.rides[id].settlement }
+// admit gives the output of an enriched ride its receipt, and reports whether it is news.
+// It may change the output into the part that is.
+func (p *published) admit(out *Output) (news bool) {
+	ride := &out.Ride
+	out.Receipt = event.RideReceipt(out.Kind, ride)
+	was, ok := p.rides[ride.ID]
+	if !ok {
+		return true
+	}
+	if out.Kind == event.Predicted && !was.predicted {
+		// NATS stored a later output but not the prediction. Only one of them may count as settled.
+		was.predicted, out.Outcome = true, event.TipAwaited
+		p.rides[ride.ID] = was
+		out.score = was.score
+		return true
+	}
 
-// admit reports whether an output is news, and may change it into the part
-// that is.
-func (p *published) admit(out *Output) bool {
-	was, ok := p.rides[out.ID]
-	if !ok || out.Kind == event.Rejected {
-		return true
-	}
-	settles := out.Outcome != event.TipAwaited
-	if settles || was.settlement == event.TipAwaited {
-		delete(p.rides, out.ID)
-	}
-	switch {
-	case out.Kind == event.Predicted && !was.predicted:
-		// NATS stored the settlement but not the prediction sent before it. Only
-		// one of the two may count as settled.
-		out.Ride.Settled, out.Outcome = event.BoolOf(false), event.TipAwaited
-		return true
-	case settles && was.settlement == event.TipAwaited:
-		out.Kind = event.Settled // This time the tip was read before the trip.
-		return true
-	default:
+	lacksTip := was.settlement == event.TipKnown && !ride.Fare.Tip.Valid
+	same := !lacksTip && (was.content == 0 || was.content == p.contentOf(ride.Ride))
+	if !same && !out.lastChance {
+		out.score = cmp.Or(was.score, out.score)
 		return false
 	}
+	delete(p.rides, ride.ID)
+	wasSettled := was.settlement != event.TipAwaited
+	ride.Settled.Value = ride.Settled.Value || wasSettled
+	ride.Revision.Value = was.revision
+	switch {
+	case ride.Settled.Value && !wasSettled:
+		out.Receipt, news = event.RideReceipt(event.Settled, ride), true
+	case !same && !lacksTip: // If Kafka has lost the tip, the stream knows better.
+		ride.Revision.Value++
+		out.Receipt, news = event.RideReceipt(event.Revised, ride), true
+	}
+	if !news || ride.Settled.Value {
+		out.score = cmp.Or(was.score, out.score)
+	}
+	return news
 }
 
-// forget drops what was never met, once there is nothing left to meet it in. It
-// reports whether there was anything.
-func (p *published) forget() bool {
-	if len(p.rides)+len(p.records) == 0 {
-		return false
+// finishRecovery deals with one ride that was not met again, once there is nothing left to meet it in.
+func (j *join) finishRecovery() *Output {
+	p := &j.published
+	j.replays.searchAgain()
+	if len(p.unmet) == 0 {
+		p.unmet = slices.SortedFunc(maps.Keys(p.rides), func(a, b event.ID) int { return bytes.Compare(a[:], b[:]) })
+		p.records = map[event.Position]event.Outcome{} // A new map lets the memory go.
 	}
-	*p = newPublished()
-	return true
+	if len(p.unmet) == 0 {
+		return nil
+	}
+	id := p.unmet[0]
+	p.unmet = p.unmet[1:]
+	was, stillUnmet := p.rides[id]
+	if !stillUnmet {
+		return nil
+	}
+	e := j.rides.get(rideKey{id, was.pickup})
+	if e.stage != open && e.stage != settled {
+		delete(p.rides, id)
+		return nil
+	}
+	j.recall(&e)
+	out := j.announce(event.Revised, &e, false)
+	out.lastChance = true
+	return out
 }

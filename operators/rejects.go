@@ -53,10 +53,10 @@ type cause struct {
 
 var (
 	repeated     = cause{event.RecordDuplicate, "the ride already has one"}
-	tipTooLate   = cause{event.RecordUnmatched, "the tip came after its ride had settled without one"}
+	differing    = cause{event.RecordDiffering, "a file has other values than the ride had first"}
+	tipTooLate   = cause{event.RecordUnmatched, "the tip came after its ride had been forgotten"}
 	windowPassed = cause{event.RecordUnmatched, "the rest of the ride did not come within the window"}
 	replayEnded  = cause{event.RecordUnmatched, "the replay ended without the rest of the ride"}
-	budgetFull   = cause{event.RecordUnmatched, "waiting trips and fares filled the budget"}
 	wrongShard   = cause{event.RecordUnmatched, "the record is in a partition of another shard than its medallion's"}
 )
 
@@ -89,7 +89,7 @@ type rejectKind struct {
 }
 
 func (k rejectKind) String() string {
-	return fmt.Sprintf("%s %s: %s", k.cause.outcome, k.side, k.cause.summary)
+	return fmt.Sprintf("%s %s: %s", k.cause.outcome.Reason(), k.side, k.cause.summary)
 }
 
 func (w *rejectWindow) countOutcome() {

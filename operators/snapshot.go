@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,27 +11,38 @@ import (
 	"github.com/tipstream/tipstream/internal/codec"
 )
 
-// Snapshot is all that a pipeline has learned from what it has read, in named parts.
-// Each is stored by itself, and can be read without the rest.
+// Snapshot is all that a pipeline has learned from what it has read, apart from what is in its store.
+// It has named parts. Each is stored by itself, and can be read without the rest.
 //
-// Each part is a version byte, a body and a CRC-32C of both. The body of the reports is what
-// [report.Set.Append] writes. That of any other part is its sections, each after its tag.
+// Each part is a version byte, a body and a CRC-32C of both. The body of a part of the reports is
+// a [report.Piece]. That of any other part is its sections, each after its tag.
 type Snapshot map[string][]byte
 
 // The parts of a [Snapshot].
 const (
 	ProgressPart = "progress" // the ledger, the offsets and the accuracy
-	JoinPart     = "join"     // the join's tables, and the receipts not yet met
-	ReportsPart  = "reports"
+	JoinPart     = "join"     // what the store holds, and the receipts not yet met
+	ReportsPart  = "reports"  // all their rows; see [ReportParts] for what has changed since
 )
 
 const snapshotVersion = 2
 
-// partsOfVersion names the parts that a snapshot of each version has.
+// partsOfVersion names the parts that a snapshot of each version must have.
 var partsOfVersion = map[byte][]string{
 	1: {JoinPart, ReportsPart},
 	2: {ProgressPart, JoinPart, ReportsPart},
 }
+
+// ReportParts names the parts that the reports can have, in the order in which they add up.
+// A snapshot has the first few.
+var ReportParts = func() []string {
+	const most = 12
+	names := []string{ReportsPart}
+	for len(names) < most {
+		names = append(names, fmt.Sprintf("%s.%d", ReportsPart, len(names)))
+	}
+	return names
+}()
 
 // Errors from [Pipeline.Restore].
 var (
@@ -38,13 +50,29 @@ var (
 	ErrNewer   = codec.ErrNewer
 )
 
-// Snapshot returns a copy of the pipeline's state.
-func (p *Pipeline) Snapshot() Snapshot {
-	const progressBytes = 4096 + 6*RecentRides
-	return Snapshot{
-		ProgressPart: writePart(p.progressSections(), progressBytes),
-		JoinPart:     writePart(p.join.sections(), p.join.snapshotSize()),
-		ReportsPart:  seal(p.Reports.Append([]byte{snapshotVersion})),
+// Snapshot moves every changed ride to the store, and takes a copy of the rest of the state. It belongs with
+// the store as that is after the writes so far. Check [Pipeline.Err] before it is used.
+//
+// The function that it returns does the encoding, and may be called on any goroutine. In its result,
+// a part that is nil is the same as in the snapshot before.
+func (p *Pipeline) Snapshot() (encode func() Snapshot) {
+	p.join.rides.spill()
+	snapshot := Snapshot{ProgressPart: writePart(p.progressSections()), JoinPart: writePart(p.join.sections())}
+
+	if p.reportParts == len(ReportParts) {
+		p.reportParts = 0
+	}
+	for _, name := range ReportParts[:p.reportParts] {
+		snapshot[name] = nil
+	}
+	piece, name := p.Reports.TakePiece(p.reportParts == 0), ReportParts[p.reportParts]
+	if piece.Empty() && p.reportParts > 0 {
+		return func() Snapshot { return snapshot }
+	}
+	p.reportParts++
+	return func() Snapshot {
+		snapshot[name] = seal(piece.Append([]byte{snapshotVersion}))
+		return snapshot
 	}
 }
 
@@ -56,17 +84,29 @@ func (p *Pipeline) Restore(snapshot Snapshot) error {
 	if err != nil {
 		return err
 	}
-	if err := p.Reports.Merge(bodies[ReportsPart]); err != nil {
-		return err
+	for _, name := range snapshot.reportParts() {
+		if err := p.Reports.Merge(bodies[name]); err != nil {
+			return err
+		}
 	}
 	if version == 1 {
-		return p.restoreVersion1(bodies[JoinPart])
+		return cmp.Or(p.restoreVersion1(bodies[JoinPart]), p.Err())
 	}
-	// The lanes come first, because waiting halves are counted in them.
+	p.reportParts = len(snapshot.reportParts())
 	if err := readPart(bodies[ProgressPart], p.progressSections()); err != nil {
 		return err
 	}
 	return readPart(bodies[JoinPart], p.join.sections())
+}
+
+// reportParts names the parts of the reports, up to the first that the snapshot lacks.
+func (s Snapshot) reportParts() []string {
+	for i, name := range ReportParts {
+		if _, has := s[name]; !has {
+			return ReportParts[:i]
+		}
+	}
+	return ReportParts
 }
 
 // unseal checks that a snapshot is the whole parts of one version, and returns their bodies. A part that is
@@ -74,7 +114,7 @@ func (p *Pipeline) Restore(snapshot Snapshot) error {
 func (s Snapshot) unseal() (version byte, bodies map[string][]byte, err error) {
 	bodies = map[string][]byte{}
 	for name, part := range s {
-		if !slices.Contains(partsOfVersion[snapshotVersion], name) {
+		if !slices.Contains(partsOfVersion[snapshotVersion], name) && !slices.Contains(ReportParts, name) {
 			return 0, nil, fmt.Errorf("%w (it has the unknown part %q)", ErrNewer, name)
 		}
 		body, err := Unseal(part)
@@ -85,12 +125,15 @@ func (s Snapshot) unseal() (version byte, bodies map[string][]byte, err error) {
 			bodies[name], version = body, max(version, part[0])
 		}
 	}
-	for _, name := range partsOfVersion[version] {
+	names := slices.Concat(partsOfVersion[version], s.reportParts())
+	slices.Sort(names)
+	names = slices.Compact(names)
+	for _, name := range names {
 		if bodies[name] == nil || s[name][0] != version {
 			return 0, nil, fmt.Errorf("%w: its part %q is missing or not as it was written", ErrDamaged, name)
 		}
 	}
-	if version == 0 || len(s) != len(partsOfVersion[version]) {
+	if version == 0 || len(s) != len(names) {
 		return 0, nil, fmt.Errorf("%w: its parts are not those of any version", ErrDamaged)
 	}
 	return version, bodies, nil
@@ -122,8 +165,8 @@ type section struct {
 	read  func(*codec.Reader)
 }
 
-func writePart(sections []section, capacity int) []byte {
-	w := &codec.Writer{Bytes: append(make([]byte, 0, capacity), snapshotVersion)}
+func writePart(sections []section) []byte {
+	w := &codec.Writer{Bytes: []byte{snapshotVersion}}
 	for _, s := range sections {
 		w.Int(s.tag)
 		s.write(w)

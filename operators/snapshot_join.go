@@ -1,112 +1,93 @@
 package operators
 
 import (
-	"math"
-
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/internal/codec"
 )
 
-// sections lists what [JoinPart] holds.
+// sections lists what [JoinPart] holds. The table must have just spilled.
 func (j *join) sections() []section {
 	return []section{
-		j.waitingSection(1, event.Trips),
-		j.waitingSection(2, event.Fares),
-		{3, j.writeOpen, j.readOpen},
-		{4, j.writeSettled, j.readSettled},
+		{1, j.writeCounts, j.readCounts},
+		{2, j.rides.writeQueues, j.rides.readQueues},
+		{3, j.outages.write, j.outages.read},
+		{4, j.replays.write, j.replays.read},
 		{5, j.published.writeRides, j.published.readRides},
 		{6, j.published.writeRecords, j.published.readRecords},
 	}
 }
 
-// snapshotSize is an estimate, so that a large snapshot is not copied as it grows.
-func (j *join) snapshotSize() int {
-	size := 4096 + 17*j.settled.len() + 80*len(j.published.rides)
-	size += j.open.len() * (32 + len(j.open.newest().packed))
-	for _, waiting := range j.waiting {
-		size += waiting.len() * (48 + len(waiting.newest().packed))
+// storedCounts lists the counts in their stored order.
+func (j *join) storedCounts() []*int64 {
+	counts := []*int64{&j.forgottenEarly, &j.lostRecords, &j.rides.undated}
+	for s := waiting; s < stages; s++ {
+		counts = append(counts, &j.rides.usage[s].rides, &j.rides.usage[s].bytes)
 	}
-	return size
+	return counts
 }
 
-func (j *join) waitingSection(tag int64, side event.Side) section {
-	return section{
-		tag:   tag,
-		write: func(w *codec.Writer) { j.writeWaiting(w, side) },
-		read:  func(r *codec.Reader) { j.readWaiting(r, side) },
-	}
-}
+func (j *join) writeCounts(w *codec.Writer) { writeCounts(w, j.storedCounts()) }
+func (j *join) readCounts(r *codec.Reader)  { readCounts(r, j.storedCounts()) }
 
-func (j *join) writeWaiting(w *codec.Writer, side event.Side) {
-	w.Count(j.waiting[side].len())
-	for id, h := range j.waiting[side].all() {
-		w.Raw(id[:])
-		w.Text(h.packed)
-		writePosition(w, h.at)
-		writePosition(w, h.tip)
-		w.Int(h.arrived)
-		w.Int(int64(h.replay))
-		w.Bool(h.merged)
-		w.Bool(h.misplaced)
+func (t *table) writeQueues(w *codec.Writer) {
+	for _, q := range t.queues {
+		w.Int(q.first)
+		w.Int(q.next - q.first)
+		w.Count(q.taken)
+		w.Int(q.latest)
 	}
 }
 
-func (j *join) readWaiting(r *codec.Reader, side event.Side) {
-	check := event.TripColumns.CheckPacked
-	if side == event.Fares {
-		check = event.FareColumns.CheckPacked
+func (t *table) readQueues(r *codec.Reader) {
+	const mostPages = 1 << 40
+	for name := range t.queues {
+		first, pages := r.UpTo(mostPages), r.UpTo(mostPages)
+		t.queues[name] = queue{first: first, next: first + pages, taken: int(r.UpTo(timersInPage)), latest: r.Int()}
 	}
+}
+
+func (all *outages) write(w *codec.Writer) {
+	w.Count(len(*all))
+	for _, outage := range *all {
+		w.Int(outage.From)
+		w.Int(outage.To)
+	}
+}
+
+func (all *outages) read(r *codec.Reader) {
 	for range r.Entries() {
-		id := readNewID(r, j.waiting[side])
-		h := half{
-			packed:    readPacked(r, check),
-			at:        readPosition(r),
-			tip:       readPosition(r),
-			arrived:   r.Int(),
-			replay:    event.ReplayID(r.Int()),
-			merged:    r.Bool(),
-			misplaced: r.Bool(),
+		all.add(Outage{From: r.Int(), To: r.Int()})
+	}
+}
+
+// storedCounts lists the counts in their stored order.
+func (t *Tally) storedCounts() []*int64 {
+	return []*int64{&t.New, &t.Repeats[event.Trips], &t.Repeats[event.Fares], &t.Differing}
+}
+
+func (r *replays) write(w *codec.Writer) {
+	w.Count(len(r.tallies))
+	for _, tally := range r.tallies {
+		w.Int(int64(tally.Replay))
+		writeCounts(w, tally.storedCounts())
+	}
+	for _, waiting := range r.waiting {
+		w.Count(len(waiting))
+		for id, halves := range waiting {
+			w.Int(int64(id))
+			w.Count(halves)
 		}
-		if h.at.Side != side || h.at.Offset >= 0 && j.lane(h.at.Lane) == nil {
-			r.Damaged("a waiting " + side.Half() + " is from no partition of its topic")
+	}
+}
+
+func (r *replays) read(in *codec.Reader) {
+	for range in.Entries() {
+		readCounts(in, r.tally(event.ReplayID(in.Int())).storedCounts())
+	}
+	for _, side := range event.Sides {
+		for range in.Entries() {
+			r.countWaiting(event.ReplayID(in.Int()), side, int(in.Int()))
 		}
-		if r.Err() != nil {
-			return
-		}
-		h.pickup = j.unpack(side, h.packed).Pickup
-		h.tipped = side == event.Fares && j.out.Ride.Fare.Tip.Valid
-		j.wait(id, h)
-	}
-}
-
-func (j *join) writeOpen(w *codec.Writer) {
-	w.Count(j.open.len())
-	for id, ride := range j.open.all() {
-		w.Raw(id[:])
-		w.Text(ride.packed)
-		w.Int(ride.arrived)
-	}
-}
-
-func (j *join) readOpen(r *codec.Reader) {
-	for range r.Entries() {
-		id := readNewID(r, j.open)
-		j.open.push(id, openRide{packed: readPacked(r, event.CheckPackedPrediction), arrived: r.Int()})
-	}
-}
-
-func (j *join) writeSettled(w *codec.Writer) {
-	w.Count(j.settled.len())
-	for id, withTip := range j.settled.all() {
-		w.Raw(id[:])
-		w.Bool(*withTip)
-	}
-}
-
-func (j *join) readSettled(r *codec.Reader) {
-	for range r.Entries() {
-		id := readNewID(r, j.settled)
-		j.settled.push(id, r.Bool())
 	}
 }
 
@@ -116,20 +97,24 @@ func (p *published) writeRides(w *codec.Writer) {
 		w.Raw(id[:])
 		w.Bool(ride.predicted)
 		w.Int(int64(ride.settlement))
+		w.Int(ride.revision)
+		w.Int(ride.pickup)
 		w.Text(ride.score)
+		w.Int(int64(ride.content))
 	}
 }
 
 func (p *published) readRides(r *codec.Reader) {
-	checkScore := func(packed []byte) error {
-		if len(packed) == 0 {
-			return nil
-		}
-		return event.ScoreColumns.CheckPacked(packed)
-	}
 	for range r.Entries() {
 		id := readID(r)
-		p.rides[id] = publishedRide{predicted: r.Bool(), settlement: readOutcome(r), score: readPacked(r, checkScore)}
+		p.rides[id] = publishedRide{
+			predicted:  r.Bool(),
+			settlement: readOutcome(r),
+			revision:   r.Int(),
+			pickup:     r.Int(),
+			score:      checked(r, r.Block(), event.ScoreColumns.CheckPacked),
+			content:    uint64(r.Int()),
+		}
 	}
 }
 
@@ -146,42 +131,4 @@ func (p *published) readRecords(r *codec.Reader) {
 		at := readPosition(r)
 		p.records[at] = readOutcome(r)
 	}
-}
-
-func readID(r *codec.Reader) (id event.ID) {
-	copy(id[:], r.Raw(len(id)))
-	return id
-}
-
-// readNewID reads the id of a ride that a table must not have yet.
-func readNewID[V any](r *codec.Reader, table *queue[V]) event.ID {
-	id := readID(r)
-	if table.get(id) != nil {
-		r.Damaged("a table has a ride twice")
-	}
-	return id
-}
-
-// readPacked reads a packed event, which the join may trust from then on.
-func readPacked(r *codec.Reader, check func([]byte) error) string {
-	packed := r.Block()
-	r.Fail(check(packed))
-	return string(packed)
-}
-
-func readOutcome(r *codec.Reader) event.Outcome {
-	return event.Outcome(r.UpTo(int64(event.LastOutcome)))
-}
-
-func writePosition(w *codec.Writer, at event.Position) {
-	w.Int(int64(at.Side))
-	w.Int(int64(at.Partition))
-	w.Int(at.Offset)
-}
-
-func readPosition(r *codec.Reader) (at event.Position) {
-	at.Side = event.Side(r.UpTo(int64(event.Fares)))
-	at.Partition = int32(r.UpTo(math.MaxInt32))
-	at.Offset = r.Int()
-	return at
 }

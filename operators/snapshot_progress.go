@@ -15,12 +15,13 @@ func (p *Pipeline) progressSections() []section {
 	}
 }
 
-// storedCounts lists the ledger's counts in their stored order. The join's tables tell how many wait.
+// storedCounts lists the ledger's counts in their stored order.
 func (l *Ledger) storedCounts() []*int64 {
 	counts := []*int64{&l.Predictions, &l.Settled}
 	for _, side := range event.Sides {
 		a := l.Side(side)
-		counts = append(counts, &a.Read, &a.Joined, &a.Settling, &a.Malformed, &a.Duplicate, &a.Unmatched, &a.Misplaced)
+		counts = append(counts, &a.Read, &a.Joined, &a.Settling, &a.Revising)
+		counts = append(counts, &a.Malformed, &a.Duplicate, &a.Unmatched, &a.Waiting, &a.Misplaced)
 	}
 	return counts
 }
@@ -77,6 +78,7 @@ func (p *Pipeline) readAccuracy(r *codec.Reader) {
 func (r *recentErrors) write(w *codec.Writer) {
 	w.Count(len(r.rides))
 	for _, ride := range r.rides {
+		w.Int(int64(ride.ride))
 		w.Int(ride.cents)
 		w.Int(ride.baselineCents)
 		w.Bool(ride.rightClass)
@@ -86,6 +88,8 @@ func (r *recentErrors) write(w *codec.Writer) {
 
 func (r *recentErrors) read(in *codec.Reader) {
 	for range in.Entries() {
-		r.add(rideErrors{cents: in.Int(), baselineCents: in.Int(), rightClass: in.Bool(), synthetic: in.Bool()})
+		r.add(rideErrors{
+			ride: uint32(in.Int()), cents: in.Int(), baselineCents: in.Int(), rightClass: in.Bool(), synthetic: in.Bool(),
+		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -98,19 +99,22 @@ func TestVersion1GoesOnWhole(t *testing.T) {
 }
 
 // wholeSnapshots returns one of each version, with something in every section.
-func wholeSnapshots(t *testing.T) (version1, latest Snapshot) {
+func wholeSnapshots(t *testing.T) (version1, latest Snapshot, stored map[string]string) {
 	w := version1World(t)
 	version1 = w.snapshot
 	w.publishAs(fareLane, "open")
 	w.play("trip B", "fare B")
+	w.down(time.Hour)
+	w.play("trip D replay=1", "trip E replay=1", "fare E replay=1")
 	w.checkpoint()
 	w.play("trip C", "fare C", "raw fares nonsense")
 	w.restart()
-	return version1, w.pipeline.Snapshot()
+	w.checkpoint()
+	return version1, w.snapshot, w.stored
 }
 
-func restored(snapshot Snapshot) (*Pipeline, error) {
-	p := NewPipeline(Defaults(), &atlas.Atlas{}, model.Builtin())
+func restored(snapshot Snapshot, stored map[string]string) (*Pipeline, error) {
+	p := NewPipeline(Defaults(), newMemoryStore(stored), &atlas.Atlas{}, model.Builtin())
 	return p, p.Restore(snapshot)
 }
 
@@ -127,10 +131,10 @@ func (s Snapshot) edited(name string, edit func([]byte) []byte) Snapshot {
 
 func TestDamagedSnapshotsAreRefused(t *testing.T) {
 	requireDamaged := func(snapshot Snapshot) {
-		_, err := restored(snapshot)
+		_, err := restored(snapshot, nil)
 		require.ErrorIs(t, err, ErrDamaged)
 	}
-	version1, latest := wholeSnapshots(t)
+	version1, latest, _ := wholeSnapshots(t)
 	for _, whole := range []Snapshot{version1, latest} {
 		for name, part := range whole {
 			for i := range part {
@@ -138,13 +142,15 @@ func TestDamagedSnapshotsAreRefused(t *testing.T) {
 				flipped[i] ^= 0x10
 				requireDamaged(whole.with(name, flipped))
 				requireDamaged(whole.with(name, part[:i]))
-				if name != ReportsPart && i < len(part)-crc32.Size { // Any report may be left out.
+				if !slices.Contains(ReportParts, name) && i < len(part)-crc32.Size { // Any report may be left out.
 					requireDamaged(whole.edited(name, func(b []byte) []byte { return b[:i] }))
 				}
 			}
 			lacking := maps.Clone(whole)
 			delete(lacking, name)
-			requireDamaged(lacking)
+			if name != whole.reportParts()[len(whole.reportParts())-1] || name == ReportsPart { // Nothing names the last.
+				requireDamaged(lacking)
+			}
 		}
 	}
 	requireDamaged(nil)
@@ -152,7 +158,7 @@ func TestDamagedSnapshotsAreRefused(t *testing.T) {
 }
 
 func TestWhatIsUnknownIsNewer(t *testing.T) {
-	version1, latest := wholeSnapshots(t)
+	version1, latest, _ := wholeSnapshots(t)
 	nextVersion := func(b []byte) []byte { return slices.Replace(b, 0, 1, snapshotVersion+1) }
 	oneMoreSection := func(b []byte) []byte { return append(b, 100) }
 	retagCabType := func(b []byte) []byte {
@@ -164,10 +170,9 @@ func TestWhatIsUnknownIsNewer(t *testing.T) {
 		"a part":                  latest.with("disk", latest[JoinPart]),
 		"a table":                 latest.edited(JoinPart, oneMoreSection),
 		"a section of progress":   latest.edited(ProgressPart, oneMoreSection),
-		"a column":                latest.edited(JoinPart, retagCabType),
 		"a column in version 1":   version1.edited(JoinPart, retagCabType),
 	} {
-		_, err := restored(snapshot)
+		_, err := restored(snapshot, nil)
 		assert.ErrorIs(t, err, ErrNewer, name)
 		assert.NotErrorIs(t, err, ErrDamaged, name)
 	}
@@ -199,16 +204,23 @@ func useAll(p *Pipeline) {
 	for _, r := range report.Catalogue {
 		p.Reports.Result(r, 0)
 	}
-	p.Snapshot()
+	p.Snapshot()()
 }
 
 func TestNoBytesWithAValidChecksumCauseAPanic(t *testing.T) {
-	version1, latest := wholeSnapshots(t)
+	version1, latest, stored := wholeSnapshots(t)
 	forSeeds(t, func(t *testing.T, random *rand.Rand) {
+		for _, key := range slices.Sorted(maps.Keys(stored)) {
+			damaged := maps.Clone(stored)
+			damaged[key] = string(scramble(random, []byte(stored[key])))
+			p, err := restored(latest, damaged)
+			require.NoError(t, err)
+			useAll(p)
+		}
 		for range 10 {
 			for _, whole := range []Snapshot{version1, latest} {
 				for _, name := range slices.Sorted(maps.Keys(whole)) {
-					p, err := restored(whole.edited(name, func(b []byte) []byte { return scramble(random, b) }))
+					p, err := restored(whole.edited(name, func(b []byte) []byte { return scramble(random, b) }), stored)
 					if err == nil {
 						useAll(p)
 					} else {
@@ -218,4 +230,30 @@ func TestNoBytesWithAValidChecksumCauseAPanic(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAStoredRideWithAnUnknownColumnIsNewer(t *testing.T) {
+	_, latest, stored := wholeSnapshots(t)
+	for key, value := range stored {
+		stored[key] = strings.Replace(value, "\x11\x0agreen", "\x70\x0agreen", 1)
+	}
+	p, err := restored(latest, stored)
+	require.NoError(t, err)
+	useAll(p)
+	assert.ErrorIs(t, p.Err(), ErrNewer)
+}
+
+func TestASnapshotHoldsOnlyWhatHasChanged(t *testing.T) {
+	w := newWorld(t, Defaults(), 1)
+	w.play("trip 1..1000", "fare 1..1000")
+	w.checkpoint()
+	whole := len(w.snapshot[ReportsPart])
+	w.play("fare 1..1 tip=1")
+
+	snapshot := w.pipeline.Snapshot()()
+	assert.Nil(t, snapshot[ReportsPart])
+	assert.Less(t, len(snapshot[ReportParts[1]]), whole/10)
+	assert.Len(t, maps.Collect(func(yield func(string, bool) bool) {
+		w.store.pending(func(key, _ []byte) bool { return yield(string(key), true) })
+	}), 2, "the ride, and a page with its timer")
 }

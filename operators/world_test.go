@@ -2,7 +2,10 @@ package operators
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -22,16 +25,19 @@ type world struct {
 	pipeline *Pipeline
 	next     map[event.Lane]int64 // to fetch
 
+	store  *memoryStore
+	outage map[event.Lane]Outage // that the next fetch ends
+
 	stream   []Output
 	snapshot Snapshot
-	covered  int // of stream, by snapshot
-	peak     int // of the largest table
+	stored   map[string]string // with the snapshot
+	covered  int               // of stream, by snapshot
 	starts   int
 }
 
 func newWorld(t *testing.T, config Config, partitions int) *world {
 	w := &world{t: t, config: config, now: 1_700_000_000_000, logs: map[event.Lane][]*Record{},
-		replays: map[event.ReplayID][]event.Position{}}
+		replays: map[event.ReplayID][]event.Position{}, outage: map[event.Lane]Outage{}}
 	for _, side := range event.Sides {
 		for partition := range int32(partitions) {
 			w.lanes = append(w.lanes, event.Lane{Side: side, Partition: partition})
@@ -61,7 +67,8 @@ func (w *world) fetch(lane event.Lane, size int) bool {
 		return false
 	}
 	log, from := w.logs[lane], w.next[lane]
-	batch := Batch{Next: min(from+int64(size), int64(len(log)))}
+	batch := Batch{Next: min(from+int64(size), int64(len(log))), Outage: w.outage[lane]}
+	delete(w.outage, lane)
 	if batch.Behind = batch.Next < int64(len(log)); !batch.Behind {
 		batch.CompleteAt = w.now
 	}
@@ -75,38 +82,56 @@ func (w *world) fetch(lane event.Lane, size int) bool {
 	return w.pipeline.Feed(lane, batch)
 }
 
-// advance takes some steps, and checks the ledger after each.
+// down makes Kafka unreachable for a while.
+func (w *world) down(length time.Duration) {
+	for _, lane := range w.lanes {
+		w.outage[lane] = Outage{w.now, w.now + length.Milliseconds()}
+	}
+	w.now += length.Milliseconds()
+}
+
+// advance takes some steps, and checks the ledger and the memory after each.
 func (w *world) advance(steps int) (taken int) {
 	for taken < steps && w.pipeline.Advance(1, func(out *Output) { w.stream = append(w.stream, *out) }) == 1 {
 		taken++
 		j := w.pipeline.join
-		w.peak = max(w.peak, j.waiting[0].len(), j.waiting[1].len(), j.open.len()-1, j.settled.len())
+		// A step can change a ride and its twin.
+		if held := len(j.rides.fresh.entries); w.config.Budget > 0 && held > w.config.Budget+1 {
+			w.t.Fatalf("%d rides are in memory, over the budget", held)
+		}
 		for _, side := range event.Sides {
-			if a := j.ledger.Side(side); a.Read != a.Joined+a.Settling+a.Malformed+a.Duplicate+a.Unmatched+int64(j.waiting[side].len()) {
-				w.t.Fatalf("the %s do not balance: %+v with %d waiting", side, *a, j.waiting[side].len())
+			if a := j.ledger.Side(side); a.Read != a.Joined+a.Settling+a.Revising+a.Rejected()+a.Waiting {
+				w.t.Fatalf("the %s do not balance: %+v", side, *a)
 			}
 		}
 	}
+	require.NoError(w.t, w.pipeline.Err())
 	return taken
 }
 
 // run fetches and advances until nothing moves. size gives each lane's batch.
 func (w *world) run(size func(event.Lane) int) {
-	// A round that moves nothing may still have made a lane want more.
-	for idle := 0; idle < 2; idle++ {
-		moved := false
+	for moved := true; moved; {
+		moved = false
 		for _, lane := range w.lanes {
 			if n := size(lane); n > 0 {
 				moved = w.fetch(lane, n) || moved
 			}
 		}
-		if w.advance(1<<30) > 0 || moved {
-			idle = -1
-		}
+		moved = w.advance(1<<30) > 0 || moved
 	}
 }
 
-func (w *world) checkpoint() { w.snapshot, w.covered = w.pipeline.Snapshot(), len(w.stream) }
+func (w *world) checkpoint() {
+	snapshot := w.pipeline.Snapshot()()
+	for name, part := range snapshot {
+		if part == nil {
+			snapshot[name] = w.snapshot[name]
+		}
+	}
+	require.NoError(w.t, w.store.finish())
+	w.snapshot, w.stored, w.covered = snapshot, maps.Clone(w.store.values), len(w.stream)
+}
 
 // nextModel gives each start another model, as a promotion just before a crash would.
 func (w *world) nextModel() *model.Model {
@@ -118,7 +143,8 @@ func (w *world) nextModel() *model.Model {
 
 // restart loses all but the last checkpoint and the stream.
 func (w *world) restart() {
-	w.pipeline, w.next = NewPipeline(w.config, &atlas.Atlas{}, w.nextModel()), map[event.Lane]int64{}
+	w.store = newMemoryStore(w.stored)
+	w.pipeline, w.next = NewPipeline(w.config, w.store, &atlas.Atlas{}, w.nextModel()), map[event.Lane]int64{}
 	if w.snapshot != nil {
 		require.NoError(w.t, w.pipeline.Restore(w.snapshot))
 	}
@@ -139,4 +165,51 @@ func (w *world) restart() {
 	for id, ends := range w.replays {
 		w.pipeline.EndReplay(id, ends)
 	}
+}
+
+// memoryStore is as slow as a store may be: it does a write only when that is waited for.
+type memoryStore struct {
+	values  map[string]string
+	pending iter.Seq2[[]byte, []byte]
+	failure error
+}
+
+func newMemoryStore(values map[string]string) *memoryStore {
+	s := &memoryStore{values: map[string]string{}}
+	maps.Copy(s.values, values)
+	return s
+}
+
+func (s *memoryStore) Get(key []byte) (string, error) {
+	if s.failure != nil {
+		return "", s.failure
+	}
+	return s.values[string(key)], nil
+}
+
+func (s *memoryStore) Write(changes iter.Seq2[[]byte, []byte]) func() error {
+	if s.pending != nil {
+		panic("a write began before the last had ended")
+	}
+	s.pending = changes
+	return s.finish
+}
+
+func (s *memoryStore) finish() error {
+	if s.pending == nil || s.failure != nil {
+		return s.failure
+	}
+	var last string
+	for key, value := range s.pending {
+		if string(key) <= last {
+			return fmt.Errorf("the key %x follows %x", key, last)
+		}
+		if last = string(key); len(value) == 0 {
+			delete(s.values, last)
+		} else {
+			s.values[last] = string(value)
+		}
+	}
+	s.pending = nil
+	return nil
 }

@@ -52,9 +52,9 @@ func newPipeline(
 	inputs *ingest.Inputs, reference *atlas.Atlas, scorer *model.Model, predicted func(*event.Prediction) error,
 ) *pipeline {
 	config := operators.Defaults()
-	config.Budget = 4 * batchHalves // more than a batch, so that no half is given up for lack of memory
+	config.Budget, config.MaxStateBytes = 0, 0 // It forgets after each batch.
 	p := &pipeline{
-		operators: operators.NewPipeline(config, reference, scorer),
+		operators: operators.NewPipeline(config, nil, reference, scorer),
 		inputs:    inputs,
 		predicted: predicted,
 		origins:   map[event.Position]origin{},
@@ -109,6 +109,7 @@ func (p *pipeline) advanceIfDue(betweenKeys bool) error {
 // flush gives every half so far its outcome.
 func (p *pipeline) flush() error {
 	defer clear(p.origins)
+	defer p.operators.Forget()
 	return p.advance(p.batches[event.Trips].Next, p.batches[event.Fares].Next)
 }
 

@@ -1,8 +1,7 @@
 // Package index finds the rows of a table by the hash of their keys.
 //
-// It stands in for a map where a table is large and always changing. It holds no
-// keys and no pointers, a search reads one cache line, and a removal leaves no
-// tombstone, so a table that stays the same size stays in the same memory.
+// It stands in for a map where a table is large and searched for every ride. It holds no
+// keys and no pointers, and a search reads one cache line.
 package index
 
 import "iter"
@@ -21,6 +20,12 @@ type slot struct {
 
 // Len returns the number of rows.
 func (x *Index) Len() int { return x.rows }
+
+// Clear removes every row, and keeps the memory.
+func (x *Index) Clear() {
+	clear(x.slots)
+	x.rows = 0
+}
 
 func (x *Index) mask() uint32 { return uint32(len(x.slots) - 1) }
 
@@ -55,21 +60,4 @@ func (x *Index) put(s slot) {
 		i = (i + 1) & x.mask()
 	}
 	x.slots[i] = s
-}
-
-// Remove takes out a row that is in the index.
-func (x *Index) Remove(hash uint32, row int32) {
-	mask := x.mask()
-	gap := hash & mask
-	for x.slots[gap].row != row {
-		gap = (gap + 1) & mask
-	}
-	// A search stops at a free slot, so each later row whose search passes the gap moves into it.
-	for i := (gap + 1) & mask; x.slots[i].row != 0; i = (i + 1) & mask {
-		if (i-x.slots[i].hash)&mask >= (i-gap)&mask {
-			x.slots[gap], gap = x.slots[i], i
-		}
-	}
-	x.slots[gap] = slot{}
-	x.rows--
 }

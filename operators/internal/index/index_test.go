@@ -18,12 +18,12 @@ func TestAgreesWithAMapAndStaysTheSameSize(t *testing.T) {
 	for range 20_000 {
 		row := 1 + random.Int32N(rows)
 		require.Equal(t, held[row], slices.Contains(slices.Collect(x.Candidates(hashOf(row))), row))
-		if held[row] {
-			x.Remove(hashOf(row), row)
-			delete(held, row)
-		} else {
+		if !held[row] {
 			x.Add(hashOf(row), row)
 			held[row] = true
+		} else if random.IntN(200) == 0 {
+			x.Clear()
+			clear(held)
 		}
 		require.Equal(t, len(held), x.Len())
 	}
