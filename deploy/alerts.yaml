@@ -23,6 +23,10 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "Shard {{ $labels.shard }} of {{ $labels.pipeline }} waits for room. tipstream status says why." }
+      - alert: TipstreamForgetsRidesEarly
+        expr: max by (pipeline) (increase(tipstream_forgotten_early_total[1h])) > 0
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.pipeline }} has reached --max-state-size, and forgets its oldest rides." }
       - alert: TipstreamCheckpointIsOld
         expr: min by (pipeline, shard) (tipstream_checkpoint_age_seconds) > 300
         for: 1m

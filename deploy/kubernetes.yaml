@@ -17,6 +17,7 @@ data:
   TIPSTREAM_SHARDS: "2"
   TIPSTREAM_HTTP: ":8080"
   TIPSTREAM_LOG_FORMAT: json
+  TIPSTREAM_STATE_DIR: /state # a cache of the checkpoints, best kept on the node's own disk
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -78,10 +79,13 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: lake, mountPath: /data }
+            - { name: state, mountPath: /state }
             - { name: scratch, mountPath: /tmp }
       volumes:
         - name: lake
           persistentVolumeClaim: { claimName: tipstream-lake }
+        - name: state
+          emptyDir: {}
         - name: scratch
           emptyDir: {}
 ---

@@ -23,6 +23,8 @@ type Plan struct {
 	Earlier []broker.Replay
 	// Skipped gives, for each file, why it is left out, or "".
 	Skipped []string
+	// LoadedRides counts the rides of the files that are left out because they were loaded before.
+	LoadedRides int64
 	// OwnZones is set if some row gives a zone beside its coordinates.
 	OwnZones bool
 }
@@ -42,6 +44,7 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 	}
 
 	fresh, seen := broker.Replay{}, map[uint64]string{}
+	var loaded [2]int64
 	for i, f := range s.Files {
 		digests := f.Digests()
 		partner := slices.IndexFunc(s.Files, func(other File) bool {
@@ -50,17 +53,21 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 		switch done := holder(digests[0], true); {
 		case seen[digests[0]] != "" && seen[digests[len(digests)-1]] != "":
 			plan.Skipped[i] = "it has the same rows as " + seen[digests[0]]
-		case !isNew(f) && partner >= 0 && replays[done].BothSides():
-			return nil, fmt.Errorf("%s was already loaded with another partner than %s, and its rides would be counted twice: start afresh with another --name, --data or --lake",
+		case !isNew(f) && partner >= 0 && replays[done].BothSides() && !replays[done].Remembered():
+			return nil, fmt.Errorf("%s was loaded with another partner than %s by a release that did not remember rides, "+
+				"so they would be counted twice: start afresh with another --name, --data or --lake",
 				f.Name, s.Files[partner].Name)
-		case !isNew(f) && (partner < 0 || !spent(&replays[done])):
+		case !isNew(f) && (partner < 0 || !replays[done].BothSides() && !spent(&replays[done])):
+			for _, side := range event.Sides {
+				loaded[side] += f.Halves[side]
+			}
 			plan.Skipped[i] = "it was already loaded on " + replays[done].Finished.Local().Format("2006-01-02 at 15:04")
 			for _, digest := range digests {
 				if r := replays[holder(digest, true)]; !slices.ContainsFunc(plan.Earlier, func(known broker.Replay) bool { return known.ID == r.ID }) {
 					plan.Earlier = append(plan.Earlier, r)
 				}
 			}
-		default: // It is new, or its halves came alone and have given up on their partners.
+		default: // It is new, or has a new partner that none of its halves is still waiting for.
 			fresh.Files = append(fresh.Files, broker.ReplayFile{Name: f.Name, Digests: digests, NoMedallion: f.NoMedallion})
 			fresh.Trips, fresh.Fares, fresh.Rejected = fresh.Trips+f.Halves[event.Trips], fresh.Fares+f.Halves[event.Fares], fresh.Rejected+f.Bad
 			fresh.ID += event.ReplayID(xxhash.Sum64(fmt.Append(nil, digests)))
@@ -69,6 +76,7 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 			seen[digest] = cmp.Or(seen[digest], f.Name)
 		}
 	}
+	plan.LoadedRides = max(loaded[event.Trips], loaded[event.Fares])
 	if len(fresh.Files) == 0 {
 		return plan, nil
 	}

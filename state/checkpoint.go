@@ -21,9 +21,11 @@ const (
 type Checkpoint struct {
 	Parts map[string]Blob `json:"parts"`
 	// FileList names the files of the shard's store, which take FileBytes. It is zero if there are none.
-	FileList  Blob      `json:"file_list,omitzero"`
-	FileBytes int       `json:"file_bytes,omitempty"`
-	Taken     time.Time `json:"taken"`
+	FileList  Blob `json:"file_list,omitzero"`
+	FileBytes int  `json:"file_bytes,omitempty"`
+	// Uploaded is how many of its bytes the checkpoint before it did not have.
+	Uploaded int       `json:"uploaded,omitempty"`
+	Taken    time.Time `json:"taken"`
 	// Heard is the last time at which Kafka had answered.
 	Heard time.Time `json:"heard,omitzero"`
 	// Sequence divides the shard's output: the checkpoint includes the effect of

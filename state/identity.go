@@ -35,8 +35,9 @@ type Identity struct {
 	Lake     string `json:"lake"`
 	LakePath string `json:"lake_path,omitempty"`
 
-	Window  time.Duration `json:"window"`
-	TipWait time.Duration `json:"tip_wait"`
+	Window   time.Duration `json:"window"`
+	TipWait  time.Duration `json:"tip_wait"`
+	Remember time.Duration `json:"remember"`
 
 	revision uint64
 }

@@ -51,6 +51,7 @@ func (c *Claim) Save(
 		u.discard(ctx)
 		return u.bytes, fmt.Errorf("storing a checkpoint: %w", err)
 	}
+	checkpoint.Uploaded = u.bytes
 	if err := c.makeCurrent(ctx, checkpoint, sunk); err != nil {
 		return u.bytes, err // It may have been stored all the same, so its blobs stay.
 	}

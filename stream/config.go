@@ -14,7 +14,11 @@ import (
 // Config sets up a [Worker].
 type Config struct {
 	Brokers broker.Config
-	Join    operators.Config
+	// Join has the cap on the state of all shards together. That is lowered to what NATS has room for.
+	Join operators.Config
+	// StateDir is a folder on a local disk for the rides that are not in memory, or "" for a temporary one.
+	// It is only a cache of the checkpoints.
+	StateDir string
 	// Shards is fixed when the pipeline is made. Zero means as it was made, or 1.
 	Shards int
 	// CheckpointEvery bounds the work that is done again after a crash.

@@ -20,6 +20,9 @@ import (
 // sooner is fetched at once.
 const idleWait = 500 * time.Millisecond
 
+// slowAnswer is how much longer than it was asked to wait Kafka may take before it counts as not reached.
+const slowAnswer = 2 * time.Second
+
 // fetcher reads and decodes one lane, a batch ahead of the pipeline.
 type fetcher struct {
 	kafka       *broker.Kafka
@@ -34,9 +37,19 @@ type fetcher struct {
 
 	offset   int64 // to fetch next
 	witness  atomic.Pointer[event.Witness]
-	batches  chan operators.Batch
+	batches  chan answer
 	decoder  operators.Decoder
 	lastTime operators.Millis
+	// unreachedSince is when the outage began that the next answer ends, or zero.
+	unreachedSince time.Time
+	// heard is the time of the last answer that the pipeline has had. It belongs to the pipeline's goroutine.
+	heard time.Time
+}
+
+// answer is a batch, and when it came.
+type answer struct {
+	operators.Batch
+	came time.Time
 }
 
 // errLaneChanged ends a task, whose next start holds the lane to its checkpoint.
@@ -48,7 +61,12 @@ func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
 	// The first answer must not wait: no lane is read until every lane has one.
 	wait, interrupted := time.Duration(0), false
 	for ctx.Err() == nil {
+		asked := time.Now()
 		batch, err := f.fetch(ctx, wait, interrupted)
+		// The wall clock also runs while the machine sleeps.
+		if slow := time.Now().Round(0).Sub(asked) > wait+slowAnswer; f.unreachedSince.IsZero() && (slow || err != nil) {
+			f.unreachedSince = asked
+		}
 		switch {
 		case errors.Is(err, broker.ErrOutOfRange):
 			err = f.outOfRange(ctx)
@@ -70,8 +88,13 @@ func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
 }
 
 func (f *fetcher) pass(ctx context.Context, batch operators.Batch, fetched chan<- struct{}) {
+	now := time.Now()
+	if !f.unreachedSince.IsZero() {
+		batch.Outage = operators.Outage{From: f.unreachedSince.UnixMilli(), To: now.UnixMilli()}
+		f.unreachedSince = time.Time{}
+	}
 	select {
-	case f.batches <- batch:
+	case f.batches <- answer{batch, now}:
 	case <-ctx.Done():
 	}
 	select {

@@ -57,7 +57,8 @@ func (g *guard) recordAccepted(ctx context.Context, difference *MismatchError) {
 
 // observe looks at the surroundings, and changes nothing.
 func (g *guard) observe(ctx context.Context, identity *state.Identity) (*surroundings, error) {
-	s := &surroundings{names: g.store.Layout.Topics, settings: settings{g.config.Join.Window, g.config.Join.TipWait}}
+	join := &g.config.Join
+	s := &surroundings{names: g.store.Layout.Topics, settings: settings{join.Window, join.TipWait, join.Remember}}
 	var err error
 	if s.topics, err = g.kafka.DescribeTopics(ctx); err != nil {
 		return nil, fmt.Errorf("asking Kafka about the topics: %w", err)

@@ -22,7 +22,7 @@ const (
 	CompactedTopics Change = "compaction" // they keep only the last record of each key
 	ForeignGroup    Change = "group"      // another pipeline has used the consumer group
 	ChangedLake     Change = "lake"
-	ChangedSettings Change = "settings" // the window, or the wait for a tip
+	ChangedSettings Change = "settings" // the window, the wait for a tip, or how long rides are remembered
 )
 
 // Changes lists every kind of [Change].
@@ -130,7 +130,7 @@ func (s *surroundings) otherLake(identity *state.Identity) *MismatchError {
 }
 
 func (s *surroundings) otherSettings(identity *state.Identity) *MismatchError {
-	stored := settings{identity.Window, identity.TipWait}
+	stored := settings{identity.Window, identity.TipWait, identity.Remember}
 	if s.settings == stored {
 		return nil
 	}
@@ -138,15 +138,15 @@ func (s *surroundings) otherSettings(identity *state.Identity) *MismatchError {
 		Change:  ChangedSettings,
 		What:    fmt.Sprintf("the pipeline runs with %s, but this worker has %s", stored, s.settings),
 		Remedy:  "give it the same",
-		Outcome: "change them, also for the trips, fares and rides that are waiting now",
+		Outcome: "change them, also for the trips, fares and rides that it has now",
 	}
 }
 
 // settings are the flags that decide what becomes of a record.
-type settings struct{ window, tipWait time.Duration }
+type settings struct{ window, tipWait, remember time.Duration }
 
 func (s settings) String() string {
-	return fmt.Sprintf("--window %s --tip-wait %s", s.window, s.tipWait)
+	return fmt.Sprintf("--window %s --tip-wait %s --remember %s", s.window, s.tipWait, s.remember)
 }
 
 // adopt makes the surroundings the pipeline's own.
@@ -159,7 +159,7 @@ func (s *surroundings) adopt(identity *state.Identity) {
 	}
 	identity.Cluster, identity.Topics, identity.Compacted = s.topics.Cluster, s.topics.IDs, s.compacted
 	identity.Lake, identity.LakePath = s.lake, s.lakePath
-	identity.Window, identity.TipWait = s.settings.window, s.settings.tipWait
+	identity.Window, identity.TipWait, identity.Remember = s.settings.window, s.settings.tipWait, s.settings.remember
 }
 
 func foreignGroup(name string) *MismatchError {

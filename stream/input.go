@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
@@ -61,6 +62,9 @@ func (in *input) open(
 	}
 	for _, lane := range in.lanes {
 		f := in.newFetcher(lane, identity)
+		// Nothing says whether Kafka could be reached while no worker ran the shard.
+		f.heard = cmp.Or(checkpoint.Heard, checkpoint.Taken)
+		f.unreachedSince = f.heard
 		if err := in.position(ctx, f, pipeline, checkpoint, identity); err != nil {
 			return false, err
 		}
@@ -75,7 +79,7 @@ func (in *input) newFetcher(lane event.Lane, identity *state.Identity) *fetcher 
 		kafka: in.kafka, lane: lane, name: in.describe(lane), guard: in.guard, skipDeleted: in.skipDeleted,
 		compacted: slices.Contains(identity.Compacted, topic),
 		maxBytes:  max(fetchBytes/len(in.lanes), minFetchBytes),
-		batches:   make(chan operators.Batch, 1),
+		batches:   make(chan answer, 1),
 		log:       in.log.With("topic", topic, "partition", lane.Partition),
 	}
 	if shards := in.layout.Shards; shards > 1 {
@@ -185,10 +189,17 @@ func topicReplaced(checkpoint *state.Checkpoint, identity *state.Identity, side 
 func (in *input) feed(pipeline *operators.Pipeline) (further bool) {
 	for _, f := range in.fetchers {
 		if len(f.batches) > 0 && pipeline.Wants(f.lane) {
-			further = pipeline.Feed(f.lane, <-f.batches) || further
+			answer := <-f.batches
+			f.heard = answer.came
+			further = pipeline.Feed(f.lane, answer.Batch) || further
 		}
 	}
 	return further
+}
+
+// heard returns a time up to which the pipeline knows of every outage.
+func (in *input) heard() time.Time {
+	return slices.MinFunc(in.fetchers, func(a, b *fetcher) int { return a.heard.Compare(b.heard) }).heard
 }
 
 // witnesses returns the last record that each lane has fetched.

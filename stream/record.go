@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/retention"
 )
 
 // shardRecord stores a task's checkpoints and status, for as long as its claim on the shard holds.
@@ -20,16 +22,9 @@ type shardRecord struct {
 	// identity is the pipeline's, as the task found it.
 	identity *state.Identity
 
-	model  func() *model.Model
-	paused func() string
-}
-
-// pendingCheckpoint is a checkpoint that waits for the output before it.
-type pendingCheckpoint struct {
-	snapshot  operators.Snapshot // nil if the last one still holds
-	witnesses [2]map[int32]event.Witness
-	// These become those of a [state.Checkpoint].
-	sequence, lastOutput uint64
+	model     func() *model.Model
+	retention *retention.Keeper
+	disk      *diskTrouble
 }
 
 // save stores a checkpoint, once all the output up to it is acknowledged.
@@ -50,10 +45,18 @@ func (r *shardRecord) save(ctx context.Context, pending *pendingCheckpoint, offs
 	}
 	checkpoint := state.Checkpoint{
 		Stream: r.identity.Stream, Sequence: mark.Sequence, Stamp: mark.Stamp, LastOutput: pending.lastOutput,
-		Offsets: state.OffsetsOf(offsets), Topics: r.identity.Topics, Witnesses: pending.witnesses,
+		Offsets: state.OffsetsOf(offsets), Topics: r.identity.Topics, Witnesses: pending.witnesses, Heard: pending.heard,
 	}
-	if _, err := r.claim.Save(ctx, checkpoint, pending.snapshot, nil, sunk); err != nil {
+	var parts operators.Snapshot
+	if pending.snapshot != nil {
+		defer pending.files.Release()
+		parts = pending.snapshot()
+	}
+	if _, err := r.claim.Save(ctx, checkpoint, parts, pending.files, sunk); err != nil {
 		return err
+	}
+	if parts != nil {
+		r.disk.clear()
 	}
 	go r.term.Commit(context.WithoutCancel(ctx), offsets) //nolint:errcheck // They are for show, and Kafka may be down.
 	return nil
@@ -67,14 +70,15 @@ func (r *shardRecord) release(ctx context.Context, progress *operators.Progress)
 	return r.claim.Release(ctx, r.status(progress))
 }
 
-// status encodes confirmed progress. While recovery reads again what was
-// read before, the status that is stored still describes the stream better.
+// status encodes confirmed progress, which may be nil. While recovery reads again what was
+// read before, the progress that is stored still describes the stream better.
 func (r *shardRecord) status(progress *operators.Progress) []byte {
-	stored := r.claim.Record().Status
-	var before shardStatus
-	if json.Unmarshal(stored, &before) == nil && progress.Ledger.Read() < before.Ledger.Read() {
-		return stored
+	var status shardStatus
+	unreadable := json.Unmarshal(r.claim.Record().Status, &status) != nil
+	if progress != nil && (unreadable || progress.Ledger.Read() >= status.Ledger.Read()) {
+		status.Progress = *progress
 	}
-	status, _ := json.Marshal(shardStatus{*progress, r.model().Name, r.paused()}) // Numbers and text cannot fail.
-	return status
+	status.Model, status.Paused = r.model().Name, cmp.Or(r.disk.String(), r.retention.Paused())
+	data, _ := json.Marshal(status) // Numbers and text cannot fail.
+	return data
 }

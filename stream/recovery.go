@@ -45,10 +45,11 @@ func (t *task) recover(ctx context.Context) error {
 
 	// A checkpoint is stored at once, since the stream may drop the receipts that it has passed.
 	progress := t.pipeline.Progress()
-	pending := &pendingCheckpoint{sequence: t.output.covered, lastOutput: t.output.lastOutput, witnesses: t.input.witnesses()}
-	if moved || receipts > 0 || checkpoint.Parts == nil {
-		pending.snapshot = t.pipeline.Snapshot()
+	pending, err := t.takeCheckpoint(moved || receipts > 0 || checkpoint.Parts == nil)
+	if err != nil {
+		return err
 	}
+	pending.sequence, pending.lastOutput = t.output.covered, t.output.lastOutput
 	if err := record.save(ctx, pending, progress.Offsets); err != nil {
 		return err
 	}
@@ -83,7 +84,7 @@ func (t *task) takeOver(ctx context.Context, identity *state.Identity) error {
 		encoder: encoder{names: t.nats.Config, shard: t.shard, maxPayload: int(t.nats.JetStream.Conn().MaxPayload())},
 		record: &shardRecord{
 			claim: claim, store: t.store, nats: t.nats, term: t.term, identity: identity,
-			model: t.model, paused: t.retention.Paused,
+			model: t.model, retention: t.retention, disk: t.disk,
 		},
 	}
 	return nil
@@ -111,8 +112,6 @@ func (t *task) restore(ctx context.Context, claim *state.Claim, identity *state.
 		case errors.Is(err, operators.ErrDamaged), errors.Is(err, state.ErrIncomplete), errors.Is(err, errLostTail):
 			t.guard.incident(ctx, "shard %d passes over its checkpoint of %s: %v",
 				t.shard, checkpoint.Taken.Format(time.DateTime), err)
-		case errors.Is(err, operators.ErrNewer):
-			return checkpoint, fatalError{err}
 		case err != nil || i == 0:
 			return checkpoint, err
 		default:
@@ -131,7 +130,9 @@ func (t *task) restore(ctx context.Context, claim *state.Claim, identity *state.
 		return state.Checkpoint{}, fatalError{fmt.Errorf("no checkpoint of shard %d can be used: "+
 			"restore NATS from a backup, or start another pipeline with --name", t.shard)}
 	}
-	t.pipeline = operators.NewPipeline(t.config.Join, t.config.Atlas, t.model())
+	if err := t.open(ctx, &state.Checkpoint{}); err != nil {
+		return state.Checkpoint{}, err
+	}
 	return state.Checkpoint{}, claim.Forget(ctx, len(checkpoints))
 }
 
@@ -175,15 +176,15 @@ func (t *task) load(ctx context.Context, checkpoint *state.Checkpoint, identity 
 	if held, err := t.nats.Holds(ctx, broker.Mark{Sequence: checkpoint.Sequence, Stamp: checkpoint.Stamp}); !held {
 		return cmp.Or(err, errLostTail)
 	}
-	snapshot := operators.Snapshot{}
-	for name, part := range checkpoint.Parts {
-		var err error
-		if snapshot[name], err = t.store.Load(ctx, part); err != nil {
-			return err
-		}
-	}
-	t.pipeline = operators.NewPipeline(t.config.Join, t.config.Atlas, t.model())
-	return t.pipeline.Restore(snapshot)
+	return t.open(ctx, checkpoint)
+}
+
+func (t *task) open(ctx context.Context, checkpoint *state.Checkpoint) (err error) {
+	dir := shardDir(t.config.StateDir, t.nats.Name, t.shard)
+	t.pipeline, t.rides, err = openCheckpoint(ctx, t.store, checkpoint, dir, func(rides operators.Store) *operators.Pipeline {
+		return operators.NewPipeline(t.config.Join, rides, t.config.Atlas, t.model())
+	})
+	return err
 }
 
 // readBack shows the pipeline what the shard published after a sequence, and counts it.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/report"
+	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -29,8 +30,8 @@ func reportSubject(n *broker.NATS, shard int) string {
 	return fmt.Sprintf("_tipstream.%s.reports.%d", n.Name, shard)
 }
 
-// answer is called by the goroutine that owns the pipeline.
-func (t *task) answer(question *nats.Msg) {
+// answerReport is called by the goroutine that owns the pipeline.
+func (t *task) answerReport(question *nats.Msg) {
 	sums := t.pipeline.Reports.Append(nil, string(question.Data))
 	pieces := slices.Chunk(sums, min(answerBytes, int(t.nats.JetStream.Conn().MaxPayload())))
 	for _, piece := range append(slices.Collect(pieces), nil) {
@@ -67,14 +68,7 @@ type Report struct {
 func (p *Pipeline) Report(ctx context.Context, r *report.Report, least int64) (*Report, error) {
 	sums, result := report.NewSet(), &Report{}
 	for shard := range p.store.Layout.Shards {
-		part, err := p.ask(ctx, shard, r.Name)
-		if err != nil {
-			part, err = p.storedSums(ctx, shard, result)
-		}
-		if err == nil {
-			err = sums.Merge(part, r.Name)
-		}
-		if err != nil {
+		if err := p.addShard(ctx, sums, shard, r.Name, result); err != nil {
 			return nil, fmt.Errorf("reading the report of shard %d: %w", shard, err)
 		}
 	}
@@ -95,7 +89,24 @@ func (p *Pipeline) Report(ctx context.Context, r *report.Report, least int64) (*
 	return result, nil
 }
 
-func (p *Pipeline) ask(ctx context.Context, shard int, name string) (sums []byte, err error) {
+// addShard adds what a shard's worker says of a report, or else what its checkpoint does.
+func (p *Pipeline) addShard(ctx context.Context, sums *report.Set, shard int, name string, result *Report) error {
+	if answer, err := p.askForSums(ctx, shard, name); err == nil {
+		return sums.Merge(answer, name)
+	}
+	pieces, err := p.storedSums(ctx, shard, result)
+	if err != nil {
+		return err
+	}
+	for _, piece := range pieces {
+		if err := sums.Merge(piece, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Pipeline) askForSums(ctx context.Context, shard int, name string) (sums []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	conn := p.NATS.JetStream.Conn()
@@ -116,15 +127,13 @@ func (p *Pipeline) ask(ctx context.Context, shard int, name string) (sums []byte
 	}
 }
 
-func (p *Pipeline) storedSums(ctx context.Context, shard int, result *Report) (sums []byte, err error) {
+func (p *Pipeline) storedSums(ctx context.Context, shard int, result *Report) (pieces [][]byte, err error) {
 	record, err := p.store.Shard(ctx, shard)
 	if err != nil {
 		return nil, err
 	}
 	for i, checkpoint := range record.Checkpoints {
-		if sums, err = p.store.Load(ctx, checkpoint.Parts[operators.ReportsPart]); err == nil {
-			sums, err = operators.Unseal(sums)
-		}
+		pieces, err = p.loadSums(ctx, &checkpoint)
 		if (record.Owner != "" || i > 0) && (result.AsOf.IsZero() || checkpoint.Taken.Before(result.AsOf)) {
 			result.AsOf = checkpoint.Taken
 		}
@@ -132,5 +141,24 @@ func (p *Pipeline) storedSums(ctx context.Context, shard int, result *Report) (s
 			break
 		}
 	}
-	return sums, err
+	return pieces, err
+}
+
+func (p *Pipeline) loadSums(ctx context.Context, checkpoint *state.Checkpoint) (pieces [][]byte, err error) {
+	for _, name := range operators.ReportParts {
+		blob, has := checkpoint.Parts[name]
+		if !has {
+			break
+		}
+		part, err := p.store.Load(ctx, blob)
+		if err != nil {
+			return nil, err
+		}
+		piece, err := operators.Unseal(part)
+		if err != nil {
+			return nil, err
+		}
+		pieces = append(pieces, piece)
+	}
+	return pieces, nil
 }

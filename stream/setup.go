@@ -48,6 +48,9 @@ func (w *Worker) setUp(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := w.makeStateDir(); err != nil {
+		return err
+	}
 	if err := w.outlog.CheckServer(ctx); err != nil {
 		return err
 	}
@@ -80,7 +83,28 @@ func (w *Worker) setUp(ctx context.Context) error {
 	if err := w.followModels(ctx); err != nil {
 		return err
 	}
-	return w.setUpRetention(ctx)
+	if err := w.setUpRetention(ctx); err != nil {
+		return err
+	}
+	return w.capState(ctx)
+}
+
+// capState gives each shard its share of what the state may take.
+func (w *Worker) capState(ctx context.Context) error {
+	wanted := w.config.Join.MaxStateBytes
+	if wanted == 0 {
+		return nil
+	}
+	most, err := w.NATS.StateCapWithin(ctx, wanted)
+	if err != nil {
+		return err
+	}
+	if most < wanted {
+		w.config.Log.Info("NATS has less storage than --max-state-size needs, so the state is kept smaller",
+			"size", humanize.IBytes(uint64(most)))
+	}
+	w.config.Join.MaxStateBytes = most / int64(w.store.Layout.Shards)
+	return nil
 }
 
 func (w *Worker) groupOwner(ctx context.Context) (broker.GroupOwner, error) {

@@ -1,10 +1,10 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/tipstream/tipstream/event"
@@ -82,17 +82,20 @@ type shardStatus struct {
 type Status struct {
 	operators.Ledger
 	// Lag is the number of offsets in Kafka that have yet to be read.
-	Lag      int64                `json:"lag"`
-	Model    string               `json:"model"`
-	Accuracy operators.Accuracies `json:"accuracy"`
+	Lag        int64                `json:"lag"`
+	Remembered operators.Remembered `json:"remembered"`
+	Model      string               `json:"model"`
+	Accuracy   operators.Accuracies `json:"accuracy"`
 	// Recent is the accuracy on the last card rides, whichever models scored them.
 	Recent        operators.Accuracy      `json:"recent_accuracy"`
 	RecentRejects operators.RecentRejects `json:"recent_rejects"`
 	Incidents     state.Incidents         `json:"incidents"`
 	Learner       *state.Learner          `json:"learner"`
 	Shards        []Shard                 `json:"shards"`
-	Replays       []broker.Replay         `json:"replays"`
+	Replays       []Replay                `json:"replays"`
 	Lake          *state.Lake             `json:"lake"`
+
+	tallies []operators.Tally // of every shard
 }
 
 // Shard says who runs a shard.
@@ -101,8 +104,9 @@ type Shard struct {
 	// Worker is empty if none is running the shard.
 	Worker     string    `json:"worker"`
 	Checkpoint time.Time `json:"checkpoint,omitzero"`
-	// StateBytes is the size of that checkpoint.
-	StateBytes int `json:"state_bytes"`
+	// StateBytes is the size of that checkpoint, and UploadedBytes the part that the one before did not have.
+	StateBytes    int `json:"state_bytes"`
+	UploadedBytes int `json:"uploaded_bytes"`
 	// Paused says what the shard is not reading, and why.
 	Paused string `json:"paused,omitempty"`
 }
@@ -110,8 +114,13 @@ type Shard struct {
 // Status reads the pipeline's status.
 func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 	status, err := p.Counts(ctx)
-	if err == nil {
-		status.Replays, err = p.replays.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	replays, err := p.replays.List(ctx)
+	status.Replays = []Replay{}
+	for _, replay := range replays {
+		status.Replays = append(status.Replays, Replay{replay, status.ridesOf(&replay)})
 	}
 	return status, err
 }
@@ -161,21 +170,23 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 			return nil, all, fmt.Errorf("reading the status of shard %d: %w", number, err)
 		}
 		shard := Shard{Shard: number, Paused: stored.Paused}
-		if len(stored.Full) == 1 && shard.Paused == "" {
-			shard.Paused = fmt.Sprintf("waiting %s have filled --budget; more are read as their %s come or their window ends", stored.Full[0], stored.Full[0].Other())
+		if stored.StateFull {
+			shard.Paused = cmp.Or(shard.Paused, stateIsFull)
 		}
 		if time.Since(record.Renewed) < 6*state.Heartbeat {
 			shard.Worker = record.Owner
 		}
 		if len(record.Checkpoints) > 0 {
 			newest := record.Checkpoints[0]
-			shard.Checkpoint, shard.StateBytes = newest.Taken, newest.Bytes()
+			shard.Checkpoint, shard.StateBytes, shard.UploadedBytes = newest.Taken, newest.Bytes(), newest.Uploaded
 		}
 		status.Shards = append(status.Shards, shard)
 		if stored.Model != "" && record.Renewed.After(latest) {
 			status.Model, latest = stored.Model, record.Renewed
 		}
 		status.Add(stored.Ledger)
+		status.Remembered.Add(stored.Remembered)
+		status.tallies = append(status.tallies, stored.Tallies...)
 		status.Recent.Add(stored.Recent)
 		status.RecentRejects.Add(stored.Rejects)
 		for _, accuracy := range stored.Accuracy {
@@ -196,41 +207,6 @@ func unread(read, ends []event.Position) (count int64) {
 		count += max(0, end.Offset-max(0, event.OffsetOf(read, end.Lane)))
 	}
 	return count
-}
-
-// Backlog is what is left to do of a finished replay.
-type Backlog struct {
-	Unread  int64 // offsets before its end
-	Waiting int   // halves
-	// Unowned is set if a shard has no worker.
-	Unowned bool
-}
-
-// Backlog says how far the workers have got with a replay.
-func (p *Pipeline) Backlog(ctx context.Context, replay *broker.Replay) (Backlog, error) {
-	status, progress, err := p.shards(ctx)
-	if err != nil {
-		return Backlog{}, err
-	}
-	unowned := slices.ContainsFunc(status.Shards, func(s Shard) bool { return s.Worker == "" })
-	return Backlog{unread(progress.Offsets, replay.Offsets), progress.Replaying[replay.ID], unowned}, nil
-}
-
-// Await returns when every record of a finished replay has its outcome in the
-// stream or, if the replay has only one side, has been read.
-func (p *Pipeline) Await(ctx context.Context, replay *broker.Replay, report func(Backlog)) error {
-	for {
-		left, err := p.Backlog(ctx, replay)
-		if err != nil {
-			return err
-		}
-		if report(left); left.Unread == 0 && (left.Waiting == 0 || !replay.BothSides()) {
-			return nil
-		}
-		if err := broker.Pause(ctx, statusEvery/2); err != nil {
-			return err
-		}
-	}
 }
 
 // Topics returns the topics that the pipeline reads.

@@ -4,17 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/state/local"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/outlog"
 	"github.com/tipstream/tipstream/stream/retention"
@@ -42,6 +41,9 @@ const (
 //   - The stream takes output only from the task that last fenced the shard.
 //   - A new task fences the shard, and reads back what was published after the
 //     checkpoint, before it reads a record.
+//
+// The rides on its disk are only a cache. If the disk fails, so does the task, and the
+// next one fetches from the checkpoint whatever is missing or damaged.
 type task struct {
 	shard  int
 	owner  string // the worker's name
@@ -59,23 +61,23 @@ type task struct {
 	handover  *sink.Handover // or nil
 	model     func() *model.Model
 	activity  *activity
+	disk      *diskTrouble
 
 	// Recovery sets these.
 	pipeline *operators.Pipeline
+	rides    *local.Store // the pipeline's
 	output   *output
 }
 
 // run returns nil after a clean stop. It calls started once it has recovered.
-func (t *task) run(stop context.Context, started func()) error {
+func (t *task) run(stop context.Context, started func()) (err error) {
 	// NATS may come back without what it had acknowledged, so a task never outlives
 	// a connection. Stopping ends only the input, and the rest has a while to finish.
 	connected, abort := t.nats.WhileConnected(context.WithoutCancel(stop))
 	defer abort()
 	stopAborts := context.AfterFunc(stop, abort)
-	err := t.recover(connected)
-	if t.output != nil {
-		defer t.output.close()
-	}
+	defer func() { err = t.close(connected, err) }()
+	err = t.recover(connected)
 	if !stopAborts() {
 		return nil // Nothing has been published, so there is nothing to save.
 	} else if err != nil {
@@ -94,16 +96,20 @@ func (t *task) run(stop context.Context, started func()) error {
 		fetched:   make(chan struct{}, 1),
 		ended:     make(chan broker.Replay),
 		questions: make(chan *nats.Msg, 64),
+		searches:  make(chan search, searchesQueued),
 	}
-	questions, err := t.nats.JetStream.Conn().ChanQueueSubscribe(reportSubject(t.nats, t.shard), "owner", in.questions)
-	if err != nil {
-		return err
+	for _, subject := range []string{reportSubject(t.nats, t.shard), rideSubject(t.nats, t.shard)} {
+		questions, err := t.nats.JetStream.Conn().ChanQueueSubscribe(subject, "owner", in.questions)
+		if err != nil {
+			return err
+		}
+		defer questions.Unsubscribe() //nolint:errcheck // It fails only if the connection has gone.
 	}
-	defer questions.Unsubscribe() //nolint:errcheck // It fails only if the connection has gone.
 	for _, f := range t.input.fetchers {
 		line.Go(func() error { return f.run(reading, in.fetched) })
 	}
 	line.Go(func() error { return t.watchReplays(reading, in.ended) })
+	line.Go(func() error { return finishSearches(reading, in.searches) })
 	line.Go(func() error { return t.process(ctx, in) })
 	line.Go(func() error { return t.output.run(ctx) })
 	if err := line.Wait(); err != nil {
@@ -112,12 +118,32 @@ func (t *task) run(stop context.Context, started func()) error {
 	return nil
 }
 
+// close releases what a task holds, and returns the error with which it has ended.
+func (t *task) close(ctx context.Context, err error) error {
+	if t.rides != nil {
+		t.rides.Close()
+	}
+	if t.output == nil {
+		return err
+	}
+	t.output.close()
+	if errors.Is(err, local.ErrDisk) {
+		t.disk.set(err)
+		_ = t.output.record.show(ctx, nil) // The log says it too.
+	}
+	if errors.Is(err, operators.ErrNewer) {
+		return fatalError{err}
+	}
+	return err
+}
+
 // inbox is all that can call for the main loop's attention.
 type inbox struct {
 	stop      <-chan struct{}
 	fetched   chan struct{}
 	ended     chan broker.Replay
 	questions chan *nats.Msg
+	searches  chan search // which it passes on
 }
 
 var errStreamReplaced = errors.New("the output stream has been deleted or purged")
@@ -128,7 +154,7 @@ func (t *task) process(ctx context.Context, in inbox) error {
 	defer ticks.Stop()
 	atOnce := make(chan struct{})
 	close(atOnce)
-	rejects := rejectAlarm{log: t.log}
+	alarms := newAlarms(t.log, t.pipeline.Progress())
 
 	wake, unsaved := atOnce, false
 	lastCheckpoint, lastHourly := time.Now(), time.Now()
@@ -139,7 +165,11 @@ func (t *task) process(ctx context.Context, in inbox) error {
 		case replay := <-in.ended:
 			t.pipeline.EndReplay(replay.ID, replay.Offsets)
 		case question := <-in.questions:
-			t.answer(question)
+			if question.Subject == rideSubject(t.nats, t.shard) {
+				t.beginSearch(question, in.searches)
+			} else {
+				t.answerReport(question)
+			}
 		case <-ticks.C:
 			if t.guard.identity().Stream != t.output.streamID {
 				return errStreamReplaced
@@ -157,6 +187,9 @@ func (t *task) process(ctx context.Context, in inbox) error {
 		if !stopping && !t.retention.Full() {
 			moved, backlog = t.advance()
 		}
+		if err := t.pipeline.Err(); err != nil {
+			return err
+		}
 		unsaved = unsaved || moved
 		if saving || time.Since(lastHourly) > hourlyEvery { // A checkpoint does not say which rows have changed.
 			moved = t.publishHourly() || moved
@@ -168,7 +201,7 @@ func (t *task) process(ctx context.Context, in inbox) error {
 		}
 
 		b := batch{progress: t.pipeline.Progress(), backlog: backlog, last: stopping}
-		rejects.check(b.progress.Rejects)
+		alarms.check(&b.progress)
 		if saving {
 			var err error
 			if b.checkpoint, err = t.beginCheckpoint(ctx, unsaved); err != nil {
@@ -181,24 +214,6 @@ func (t *task) process(ctx context.Context, in inbox) error {
 		}
 		wake = atOnce
 	}
-}
-
-// beginCheckpoint returns the checkpoint that is to follow the next batch.
-func (t *task) beginCheckpoint(ctx context.Context, changed bool) (*pendingCheckpoint, error) {
-	if t.output.writer.Marker() <= t.retention.Wanted() {
-		if err := t.output.writer.RenewMarker(ctx); err != nil {
-			return nil, err
-		}
-	}
-	pending := &pendingCheckpoint{sequence: t.output.writer.Marker(), witnesses: t.input.witnesses()}
-	if changed {
-		pending.snapshot = t.pipeline.Snapshot()
-		return pending, nil
-	}
-	// An idle shard moves its checkpoint past the others' output, so that it holds none of it up.
-	var err error
-	pending.sequence, err = t.nats.LastSequence(ctx)
-	return pending, err
 }
 
 // advance takes some steps, and reports whether anything moved and whether more is waiting.
@@ -228,20 +243,4 @@ func (t *task) watchReplays(ctx context.Context, ended chan<- broker.Replay) err
 		return nil
 	}
 	return err
-}
-
-// rejectAlarm logs it while a large share of a shard's recent records is rejected.
-type rejectAlarm struct {
-	log     *slog.Logger
-	failure trouble.Log
-}
-
-func (a *rejectAlarm) check(recent operators.RecentRejects) {
-	a.failure.Logger = a.log
-	if recent.Many() {
-		a.failure.Report(fmt.Sprintf("%d of the last %d records were rejected", recent.Rejected, recent.Read),
-			errors.New(recent.CommonestCause))
-	} else {
-		a.failure.Clear("few records are being rejected now")
-	}
 }

@@ -34,6 +34,8 @@ type Worker struct {
 	*Pipeline
 	config Config
 	name   string
+	// temporaryDir is the state's folder, if the worker has made one up.
+	temporaryDir string
 
 	outlog    outlog.Log
 	guard     *guard
@@ -75,6 +77,12 @@ func NewWorker(ctx context.Context, config Config) (*Worker, error) {
 		return nil, err
 	}
 	return w, nil
+}
+
+// Close releases the connections. Call it after Run has returned.
+func (w *Worker) Close() {
+	w.Pipeline.Close()
+	_ = os.RemoveAll(w.temporaryDir) // It is only a cache.
 }
 
 // Name returns what the status calls the worker.
@@ -161,8 +169,9 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 	log := w.config.Log.With("shard", shard)
 	failure := trouble.Log{Logger: log}
 	refusals := 0
+	var disk diskTrouble
 	for {
-		t := w.newTask(term, shard)
+		t := w.newTask(term, shard, &disk)
 		ran, started := false, time.Now()
 		err := t.run(ctx, func() {
 			ran = true
@@ -185,7 +194,7 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 			refusals = 0
 		} else if refusals == mostRefusals {
 			return fmt.Errorf("NATS has no storage left for this pipeline (%w): give JetStream more, and "+
-				"keep --max-stream-size well within it; nothing is lost", err)
+				"keep --max-stream-size and --max-state-size well within it; nothing is lost", err)
 		}
 		failure.Report("starting again from the last checkpoint", err)
 		if broker.Pause(ctx, time.Second) != nil {
@@ -194,7 +203,7 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 	}
 }
 
-func (w *Worker) newTask(term *broker.Term, shard int) *task {
+func (w *Worker) newTask(term *broker.Term, shard int, disk *diskTrouble) *task {
 	log := w.config.Log.With("shard", shard)
 	return &task{
 		shard: shard, owner: w.name, term: term, config: &w.config, log: log,
@@ -204,6 +213,7 @@ func (w *Worker) newTask(term *broker.Term, shard int) *task {
 			skipDeleted: w.config.SkipDeleted, log: log,
 		},
 		guard: w.guard, retention: w.retention, handover: w.handover, model: w.Model, activity: &w.activity,
+		disk: disk,
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/table"
+	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/report"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -145,6 +146,21 @@ func (a *api) rides(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	writeJSON(w, http.StatusOK, rides)
+	return nil
+}
+
+func (a *api) ride(w http.ResponseWriter, r *http.Request) error {
+	var id event.ID
+	if err := id.Parse([]byte(r.PathValue("id"))); err != nil {
+		return failure{http.StatusBadRequest, fmt.Errorf("the ride's id %w", err)}
+	}
+	ride, err := a.worker.Ride(r.Context(), id, nil)
+	if errors.Is(err, operators.ErrUnknownRide) {
+		return failure{http.StatusNotFound, err}
+	} else if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, ride)
 	return nil
 }
 

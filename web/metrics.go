@@ -123,6 +123,11 @@ func (m meter) ledger(status *stream.Status) {
 
 func (m meter) state(status *stream.Status) {
 	m.gauge("open_rides", "Rides that wait for their tips.", float64(status.Predictions-status.Settled))
+	remembered := status.Remembered
+	m.gauge("remembered_rides", "Settled rides that can still be revised.", float64(remembered.Rides))
+	m.gauge("remembered_ids", "Older rides from files, of which only the ids are kept.", float64(remembered.IDs))
+	m.gauge("remembered_bytes", "The size of the state that --max-state-size caps.", float64(remembered.Bytes))
+	m.counter("forgotten_early", "Rides and ids that went to keep within that cap.", float64(remembered.ForgottenEarly))
 	for _, s := range status.Shards {
 		shard := m.with("shard", strconv.Itoa(s.Shard))
 		shard.gauge("shard_owned", "Whether a worker runs the shard.", oneIf(s.Worker != ""))
@@ -130,6 +135,7 @@ func (m meter) state(status *stream.Status) {
 		if !s.Checkpoint.IsZero() {
 			shard.gauge("checkpoint_age_seconds", "The age of the shard's newest checkpoint.", time.Since(s.Checkpoint).Seconds())
 			shard.gauge("state_bytes", "The size of the shard's newest checkpoint.", float64(s.StateBytes))
+			shard.gauge("checkpoint_uploaded_bytes", "The part of it that was new.", float64(s.UploadedBytes))
 		}
 	}
 	if lake := status.Lake; lake != nil {

@@ -123,6 +123,36 @@ paths:
           content: { application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Prediction" } } } }
         "400": *problem
         <<: *refusals
+  /v1/rides/{id}:
+    get:
+      summary: A remembered ride as it stands
+      parameters:
+        - { name: id, in: path, required: true, description: 32 hex digits, schema: *string }
+      responses:
+        "200":
+          description: The ride at its last revision, or the trip or fare that is waiting. A forgotten ride has neither.
+          content:
+            application/json:
+              schema:
+                <<: *closed
+                required: [id, stage]
+                properties:
+                  id: *string
+                  stage: { type: string, enum: [waiting, open, settled, forgotten] }
+                  ride: { $ref: "#/components/schemas/Prediction" }
+                  waiting:
+                    type: array
+                    items:
+                      <<: *closed
+                      properties:
+                        half: { type: string, enum: [trip, fare] }
+                        since: *instant
+                        partition: { type: integer }
+                        offset: { type: integer }
+                        record: { type: object }
+        "400": *problem
+        "404": *problem
+        <<: *refusals
   /v1/rejects:
     get:
       summary: Up to twelve of the latest rejects
@@ -310,7 +340,7 @@ components:
       <<: *closed
       required:
         [trips, fares, predictions, settled, lag, recent_rejects, incidents, model, accuracy, recent_accuracy, learner,
-         shards, replays, lake]
+         remembered, shards, replays, lake]
       properties:
         trips: &account
           <<: *closed
@@ -328,6 +358,10 @@ components:
         predictions: *count
         settled: *count
         lag: *count
+        remembered:
+          <<: *closed
+          description: Settled rides that can be revised, ids of older ones from files, and the size of all the state.
+          properties: { rides: *count, ids: *count, bytes: *count, forgotten_early: *count }
         recent_rejects:
           <<: *closed
           description: Of each shard's last 1,000 to 2,000 records. They are many if they are a fifth, and 20 or more.
@@ -363,7 +397,13 @@ components:
           type: array
           items:
             <<: *closed
-            properties: { shard: *count, worker: *string, checkpoint: *instant, state_bytes: *count, paused: *string }
+            properties:
+              shard: *count
+              worker: *string
+              checkpoint: *instant
+              state_bytes: *count
+              uploaded_bytes: *count
+              paused: *string
         replays:
           type: array
           items:
@@ -377,6 +417,7 @@ components:
               sent: *count
               started: *instant
               finished: *instant
+              rides: { <<: *closed, properties: { new: *count, known: *count, differing_records: *count } }
         lake:
           <<: *closed
           nullable: true

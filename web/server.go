@@ -104,6 +104,7 @@ var (
 		"GET /v1/reports":        (*api).catalogue,
 		"GET /v1/reports/{name}": (*api).report,
 		"GET /v1/rides":          (*api).rides,
+		"GET /v1/rides/{id}":     (*api).ride,
 		"GET /v1/rejects":        (*api).rejects,
 		"GET /v1/zones":          (*api).zones,
 		"GET /metrics":           (*api).metrics,

@@ -49,7 +49,7 @@ func (a *app) addSharedFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&a.brokers.NATSReplicas, "nats-replicas", 0, "make streams with `N` replicas (default: 3 in a cluster, or else 1)")
 	flags.BoolVar(&a.brokers.ExistingTopics, "existing-topics", false, "never make topics; a worker waits for them")
 	a.addSecurityFlags(flags)
-	flags.StringVar(&a.data, "data", "tipstream-data", "the `DIR` of the embedded brokers and the lake")
+	flags.StringVar(&a.data, "data", "tipstream-data", "the `DIR` of the embedded brokers, the state and the lake")
 	flags.StringVar(&a.lake, "lake", "", "the `DIR` of the Delta lake, or \""+off+"\" (default: lake under --data)")
 	flags.StringVar(&a.reference, "reference", "", "the `DIR` of zones, census tracts and weather")
 	choiceVar(flags, &a.format, "format", "print results as a table, JSON lines or CSV (default: a table on a terminal, JSON in a pipe)", formatTable, formatJSON, formatCSV)

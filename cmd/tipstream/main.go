@@ -56,7 +56,7 @@ Every flag can also be set in the environment: --kafka-listen as TIPSTREAM_KAFKA
 	a.addSharedFlags(root.PersistentFlags())
 	root.AddCommand(
 		a.demoCommand(), a.runCommand(), a.replayCommand(), a.publishCommand(), a.subscribeCommand(), a.statusCommand(),
-		a.rejectsCommand(), a.reportCommand(), a.queryCommand(), a.sampleCommand(), a.referenceCommand(),
+		a.rideCommand(), a.rejectsCommand(), a.reportCommand(), a.queryCommand(), a.sampleCommand(), a.referenceCommand(),
 		a.scoreCommand(), a.convertCommand(), a.generateCommand(), a.trainCommand(), a.modelCommand(), a.versionCommand(),
 	)
 	root.SetOut(stdout)

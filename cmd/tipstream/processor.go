@@ -37,9 +37,15 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	flags.StringVar(&f.kafkaListen, "kafka-listen", broker.DefaultKafka, "the embedded Kafka's `ADDRESS`")
 	flags.StringVar(&f.natsListen, "nats-listen", strings.TrimPrefix(broker.DefaultNATS, "nats://"), "the embedded NATS's `ADDRESS`")
 	flags.IntVar(&f.worker.Shards, "shards", 0, "split a new pipeline into `N` shards, for as many workers (default: 1)")
-	flags.DurationVar(&f.worker.Join.Window, "window", f.worker.Join.Window, "how long a half waits for its partner")
+	flags.DurationVar(&f.worker.Join.Window, "window", f.worker.Join.Window,
+		"how long a trip waits for its fare, or a fare for its trip")
 	flags.DurationVar(&f.worker.Join.TipWait, "tip-wait", f.worker.Join.TipWait, "how long a ride waits for its tip")
-	flags.IntVar(&f.worker.Join.Budget, "budget", f.worker.Join.Budget, "the most `RIDES` that a shard keeps in each of its tables")
+	flags.DurationVar(&f.worker.Join.Remember, "remember", f.worker.Join.Remember,
+		"how long a settled ride can be revised")
+	flags.IntVar(&f.worker.Join.Budget, "budget", f.worker.Join.Budget,
+		"how many changed `RIDES` a shard gathers in memory before it writes them to --state-dir")
+	stateDirFlag(flags, &f.worker.StateDir)
+	flags.Var(byteSize{&f.worker.Join.MaxStateBytes}, "max-state-size", "the cap on the rides that are remembered, or 0")
 	flags.DurationVar(&f.worker.CheckpointEvery, "checkpoint-every", f.worker.CheckpointEvery, "the time between checkpoints")
 	flags.DurationVar(&f.worker.LakeEvery, "lake-every", f.worker.LakeEvery, "the time between commits to the lake")
 	flags.StringVar(&f.model, "model", "", "serve the model in `FILE`, whatever is promoted or learned")
@@ -71,8 +77,8 @@ func (f *processorFlags) check() error {
 	switch w := f.worker; {
 	case w.Shards < 0:
 		return usagef("--shards cannot be negative")
-	case w.Join.Window <= 0, w.Join.TipWait <= 0, w.CheckpointEvery <= 0, w.LakeEvery <= 0:
-		return usagef("--window, --tip-wait, --checkpoint-every and --lake-every must be longer than 0s")
+	case w.Join.Window <= 0, w.Join.TipWait <= 0, w.Join.Remember <= 0, w.CheckpointEvery <= 0, w.LakeEvery <= 0:
+		return usagef("--window, --tip-wait, --remember, --checkpoint-every and --lake-every must be longer than 0s")
 	case w.Join.Budget < 1 || w.Join.Budget > 1e9:
 		return usagef("--budget must be from 1 to a billion")
 	}
@@ -126,6 +132,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	}
 	p.config = a.brokersWith(p.embedded.Addresses)
 	flags.worker.Brokers, flags.worker.Lake, flags.worker.Log = p.config, a.lakePath(), a.log
+	flags.worker.StateDir = a.stateDir(flags.worker.StateDir)
 	topics, _ := p.config.Resolve() // The names have been checked.
 	if disk := p.embedded.Disk(topics); disk != nil {
 		flags.worker.Input = disk

@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/tipstream/tipstream/ingest/replay"
+	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -37,6 +40,7 @@ func (a *app) replayCommand() *cobra.Command {
 		Short: "Send historical files to Kafka in time order",
 		Long: `Send historical files to Kafka in order of pickup. A replay that was interrupted
 goes on where it stopped, and a file that has been replayed is not sent again.
+A ride that the pipeline already has, from any file, is not counted twice.
 
 ` + filesHelp,
 		Example: `  tipstream replay trip_data_1.csv trip_fare_1.csv --wait
@@ -72,7 +76,16 @@ func (a *app) replay(ctx context.Context, flags replayFlags, arguments []string,
 		return err
 	}
 	if !wait {
-		return a.printReplays(plan.Replays())
+		outcome, err := job.EarlyOutcome(ctx, plan)
+		if err != nil {
+			return err
+		}
+		a.notef("%s", describeOutcome(outcome))
+		var replays []stream.Replay
+		for _, sent := range plan.Replays() {
+			replays = append(replays, stream.Replay{Replay: sent})
+		}
+		return a.printReplays(replays)
 	}
 
 	pipeline, err := job.AwaitPipeline(ctx)
@@ -85,7 +98,34 @@ func (a *app) replay(ctx context.Context, flags replayFlags, arguments []string,
 	if err != nil {
 		return err
 	}
+	outcome, err := replay.OutcomeOf(ctx, pipeline, plan)
+	if err != nil {
+		return err
+	}
+	a.notef("%s", describeOutcome(outcome))
 	return a.printStatus(ctx, pipeline)
+}
+
+func describeOutcome(outcome replay.Outcome) string {
+	const later = `"tipstream status" will say how many rides were already known and how many are new`
+	switch {
+	case outcome.Unread == 0:
+		return describeRides(outcome.ReplayedRides)
+	case outcome.Known+outcome.New == 0:
+		return "Once a worker has read the files, " + later + "."
+	default:
+		return "So far: " + describeRides(outcome.ReplayedRides) + " In the end, " + later + "."
+	}
+}
+
+func describeRides(rides stream.ReplayedRides) string {
+	text := fmt.Sprintf("Rides of these files that were already known: %s; new: %s.",
+		humanize.Comma(rides.Known), humanize.Comma(rides.New))
+	if rides.Differing > 0 {
+		text += fmt.Sprintf(` Records with other values than their rides have: %s. A file does not revise a ride; `+
+			`"tipstream rejects list" shows the fields.`, humanize.Comma(rides.Differing))
+	}
+	return text
 }
 
 func (a *app) replayJob(brokers broker.Config, inputs *files, speed float64) *replay.Job {

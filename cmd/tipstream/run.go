@@ -152,6 +152,11 @@ func (a *app) runFiles(p *processor, inputs *files, flags runFlags, out *outTabl
 	}
 	result := summary{Ledger: status.Ledger, Lag: status.Lag, Accuracy: status.Accuracy, Model: status.Model, BadRows: inputs.bad}
 	result.setRate(status.Predictions-before.Predictions, elapsed)
+	outcome, err := replay.OutcomeOf(ctx, p.Pipeline, plan)
+	if err != nil {
+		return err
+	}
+	result.Replayed = &outcome.ReplayedRides
 	collector := &replay.Collector{
 		NATS:   p.NATS,
 		Plan:   plan,

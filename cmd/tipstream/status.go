@@ -10,10 +10,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream"
-	"github.com/tipstream/tipstream/stream/broker"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -52,6 +52,7 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 		fmt.Fprintf(a.stdout, "%s of the last %s records were rejected. The commonest cause is %s.\n",
 			humanize.Comma(recent.Rejected), humanize.Comma(recent.Read), printable(recent.CommonestCause))
 	}
+	a.printRemembered(status.Remembered)
 	printAccuracy(a.stdout, status.Accuracy)
 	if status.Recent.Rides > 0 {
 		fmt.Fprintf(a.stdout, "On the last %s, the prediction is %s.\n", cardRides(status.Recent), errorsOf(status.Recent))
@@ -69,6 +70,14 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 	}
 	fmt.Fprintln(a.stdout)
 	return a.printReplays(status.Replays)
+}
+
+func (a *app) printRemembered(remembered operators.Remembered) {
+	fmt.Fprintf(a.stdout, "The state is %s. Settled rides that it remembers: %s whole, and %s by id alone.\n",
+		humanize.IBytes(uint64(remembered.Bytes)), humanize.Comma(remembered.Rides), humanize.Comma(remembered.IDs))
+	if early := remembered.ForgottenEarly; early > 0 {
+		fmt.Fprintf(a.stdout, "Rides and ids forgotten early, to keep within --max-state-size: %s.\n", humanize.Comma(early))
+	}
 }
 
 func (a *app) printLake(lake *state.Lake) {
@@ -114,8 +123,8 @@ func (a *app) printLearner(learner *state.Learner) {
 	}
 }
 
-func (a *app) printReplays(replays []broker.Replay) error {
-	rows := [][]any{{"replay", "trips", "fares", "bad_rows", "sent", "started", "finished", "files"}}
+func (a *app) printReplays(replays []stream.Replay) error {
+	rows := [][]any{{"replay", "trips", "fares", "bad_rows", "sent", "started", "finished", "files", "known", "new"}}
 	for _, r := range replays {
 		if a.format == formatJSON {
 			if err := printJSON(a.stdout, r); err != nil {
@@ -126,7 +135,14 @@ func (a *app) printReplays(replays []broker.Replay) error {
 		for _, file := range r.Files {
 			names = append(names, file.Name)
 		}
-		rows = append(rows, []any{r.ID, r.Trips, r.Fares, r.Rejected, r.Sent, clock(r.Started), clock(r.Finished), strings.Join(names, " ")})
+		var known, fresh any = "-", "-"
+		if r.Rides != nil {
+			known, fresh = r.Rides.Known, r.Rides.New
+		}
+		rows = append(rows, []any{
+			r.ID, r.Trips, r.Fares, r.Rejected, r.Sent, clock(r.Started), clock(r.Finished), strings.Join(names, " "),
+			known, fresh,
+		})
 	}
 	switch a.format {
 	case formatCSV:

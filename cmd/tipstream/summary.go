@@ -12,6 +12,7 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
+	"github.com/tipstream/tipstream/stream"
 )
 
 // summary is what came of some files.
@@ -25,6 +26,8 @@ type summary struct {
 	Model        string               `json:"model"`
 	Accuracy     operators.Accuracies `json:"accuracy"`
 	Sample       sample               `json:"sample"`
+	// Replayed is set if the files went through a pipeline.
+	Replayed *stream.ReplayedRides `json:"file_rides,omitempty"`
 
 	noAccuracy bool // it is not known, and a note has said why
 }
@@ -57,6 +60,9 @@ func (a *app) printSummary(s summary) error {
 	case formatJSON:
 		return printJSON(a.stdout, s)
 	case formatCSV:
+		if s.Replayed != nil {
+			a.notef("%s", describeRides(*s.Replayed))
+		}
 		return printCSV(a.stdout, ledgerRows(s.Ledger)...)
 	}
 	if err := printTable(a.stdout, ledgerRows(s.Ledger)...); err != nil {
@@ -80,6 +86,9 @@ func (a *app) printSummary(s summary) error {
 		fmt.Fprintf(a.stdout, "; bad rows: %s", humanize.Comma(s.BadRows))
 	}
 	fmt.Fprintln(a.stdout, ".")
+	if s.Replayed != nil {
+		fmt.Fprintln(a.stdout, describeRides(*s.Replayed))
+	}
 	if !s.noAccuracy {
 		printAccuracy(a.stdout, s.Accuracy)
 	}

@@ -139,17 +139,33 @@ func (n *NATS) StreamCapWithin(ctx context.Context, wanted int64) (int64, error)
 	if config.MaxBytes > 0 {
 		return min(wanted, int64(shareOfLimit*float64(config.MaxBytes))), nil
 	}
+	return n.withinShare(ctx, config, wanted, shareOfStorage), nil
+}
+
+// StateCapWithin returns a cap for the join's state, up to the one that is wanted. The checkpoints
+// may take twice that, since the older ones keep files that the newest has replaced.
+func (n *NATS) StateCapWithin(ctx context.Context, wanted int64) (int64, error) {
+	const shareOfStorage = 0.2
+	stream, err := n.JetStream.Stream(ctx, n.Stream())
+	if err != nil {
+		return 0, err
+	}
+	return n.withinShare(ctx, stream.CachedInfo().Config, wanted, shareOfStorage), nil
+}
+
+// withinShare lowers a size to a share of the storage that a stream can have.
+func (n *NATS) withinShare(ctx context.Context, stream jetstream.StreamConfig, wanted int64, share float64) int64 {
 	p := n.JetStream.(provisioner)
-	if account, err := p.AccountInfo(ctx); err == nil && accountLimit(account, config.Replicas) > 0 {
-		wanted = min(wanted, int64(shareOfStorage*float64(accountLimit(account, config.Replicas))))
+	if account, err := p.AccountInfo(ctx); err == nil && accountLimit(account, stream.Replicas) > 0 {
+		wanted = min(wanted, int64(share*float64(accountLimit(account, stream.Replicas))))
 	}
 	// No request gives a server's own limit. But asked to make a stream that exists, it first
 	// says whether it has the storage, and only then that the name is taken.
 	for ; wanted > 1<<20; wanted = wanted / 4 * 3 {
-		config.MaxBytes = int64(float64(wanted) / shareOfStorage)
-		if _, err := p.JetStream.CreateStream(ctx, config); !refusedWith(err, serverStorageExceeded) {
+		stream.MaxBytes = int64(float64(wanted) / share)
+		if _, err := p.JetStream.CreateStream(ctx, stream); !refusedWith(err, serverStorageExceeded) {
 			break
 		}
 	}
-	return wanted, nil
+	return wanted
 }

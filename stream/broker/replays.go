@@ -64,6 +64,9 @@ type Replay struct {
 	After Mark `json:"after"`
 }
 
+// Remembered reports whether the join has kept the ids of the replay's rides. That of format 1 kept only the latest.
+func (r *Replay) Remembered() bool { return r.Stream != "" }
+
 // ReplayFile is one file of a replay.
 type ReplayFile struct {
 	Name string `json:"name"`

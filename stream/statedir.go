@@ -1,0 +1,43 @@
+package stream
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+)
+
+// shardDir returns the folder in which a shard keeps the rides that are not in memory.
+func shardDir(stateDir, pipeline string, shard int) string {
+	return filepath.Join(stateDir, pipeline, fmt.Sprint("shard-", shard))
+}
+
+// makeStateDir makes sure that the worker has a folder for its shards.
+func (w *Worker) makeStateDir() (err error) {
+	if w.config.StateDir == "" {
+		w.temporaryDir, err = os.MkdirTemp("", "tipstream-state-")
+		w.config.StateDir = w.temporaryDir
+		return err
+	}
+	if err := os.MkdirAll(filepath.Join(w.config.StateDir, w.NATS.Name), 0o700); err != nil {
+		return fmt.Errorf("the worker needs a folder on a local disk for its rides: %w; name one with --state-dir", err)
+	}
+	return nil
+}
+
+// diskTrouble says why a shard's folder has failed, until a checkpoint has been made in it again.
+// It outlives the tasks that the failure ends.
+type diskTrouble struct{ cause atomic.Pointer[string] }
+
+func (d *diskTrouble) set(err error) {
+	d.cause.Store(new(fmt.Sprintf("%v; nothing is lost, and the shard goes on once --state-dir works", err)))
+}
+
+func (d *diskTrouble) clear() { d.cause.Store(nil) }
+
+func (d *diskTrouble) String() string {
+	if cause := d.cause.Load(); cause != nil {
+		return *cause
+	}
+	return ""
+}
