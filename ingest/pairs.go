@@ -22,6 +22,8 @@ type File struct {
 	NoMedallion map[string]int64
 	// ownZones is set if a row gives a zone beside its coordinates.
 	ownZones bool
+	// keyless is set if a row has no medallion, and so gets a made-up key.
+	keyless bool
 	// digests are of its trips and of its fares. They do not depend on its name, its
 	// format or the order of its rows, and a pair has those of its joined export.
 	digests [2]uint64
@@ -37,6 +39,7 @@ func (f *File) Digests() []uint64 {
 
 func (f *File) add(row *Row, packed [2]string) {
 	f.Rows++
+	f.keyless = f.keyless || row.Trip.Medallion == ""
 	f.ownZones = f.ownZones ||
 		row.Trip.PickupLocationID.Valid && row.Trip.PickupLongitude.Valid ||
 		row.Trip.DropoffLocationID.Valid && row.Trip.DropoffLongitude.Valid

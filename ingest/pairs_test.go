@@ -116,7 +116,7 @@ func TestPlansSendEachFileOnce(t *testing.T) {
 		} else if plan.Replay == nil {
 			return 0
 		}
-		plan.Replay.Finished = time.Now()
+		plan.Replay.Finished, plan.Replay.Stream = time.Now(), "S"
 		register = append(register, *plan.Replay)
 		return len(plan.Replay.Files)
 	}
@@ -126,7 +126,12 @@ func TestPlansSendEachFileOnce(t *testing.T) {
 	assert.Equal(t, 2, replay(month(tripHeader, 1), month(fareHeader, 1), month(tripHeader, 2), month(fareHeader, 2)))
 	assert.Equal(t, 0, replay(month(fareHeader, 2), month(tripHeader, 2)))
 	assert.Equal(t, 0, replay("medallion,hack_license,pickup_datetime,trip_distance,fare_amount\nM,L,2013-02-15 10:00:00,2,2"), "a pair's joined export")
-	assert.Contains(t, replay(month(tripHeader, 2), month(fareHeader, 2)+"N,L,2013-02-15 10:00:00,1\n"), "its rides would be counted twice")
+	reissued := month(fareHeader, 2) + "N,L,2013-02-15 10:00:00,1\n"
+	assert.Equal(t, 2, replay(month(tripHeader, 2), reissued), "the join knows the rides that it has")
+	for i := range register {
+		register[i].Stream = "" // as in format 1
+	}
+	assert.Contains(t, replay(month(tripHeader, 2), reissued+"O,L,2013-02-15 10:00:00,1\n"), "they would be counted twice")
 
 	assert.Equal(t, 2, replay(month(tripHeader, 3), month(tripHeader, 4)))
 	assert.Equal(t, 1, replay(month(tripHeader, 3), month(fareHeader, 3)), "trips that came alone still wait")

@@ -27,6 +27,8 @@ type Plan struct {
 	LoadedRides int64
 	// OwnZones is set if some row gives a zone beside its coordinates.
 	OwnZones bool
+	// Keyless is set if some row has a made-up key.
+	Keyless bool
 }
 
 // Plan compares the files with those of a pipeline's replays. Spent reports
@@ -34,6 +36,7 @@ type Plan struct {
 func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) (*Plan, error) {
 	plan := &Plan{Skipped: make([]string, len(s.Files))}
 	plan.OwnZones = slices.ContainsFunc(s.Files, func(f File) bool { return f.ownZones })
+	plan.Keyless = slices.ContainsFunc(s.Files, func(f File) bool { return f.keyless })
 	holder := func(digest uint64, finished bool) int {
 		return slices.IndexFunc(replays, func(r broker.Replay) bool {
 			return r.Finished.IsZero() != finished && slices.ContainsFunc(r.Files, func(sent broker.ReplayFile) bool { return slices.Contains(sent.Digests, digest) })

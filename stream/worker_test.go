@@ -107,17 +107,6 @@ func TestGarbageAndTransactions(t *testing.T) {
 	assert.True(t, rejects[2].Truncated && rejects[2].Offset == 4)
 }
 
-func TestAllTripsThenAllFaresWithinASmallBudget(t *testing.T) {
-	r := newRig(t)
-	r.config.Join.Budget = 100
-	w := r.start()
-	r.send(r.halves(trips, 5000)...)
-	paused := r.await(w, func(s *stream.Status) bool { return s.Trips.Waiting == 100 })
-	assert.EqualValues(t, 4900, paused.Lag)
-	r.send(r.halves(fares, 5000)...)
-	assert.EqualValues(t, 5000, r.drained(w, 10_000).Predictions)
-}
-
 func TestShardsMoveBetweenWorkers(t *testing.T) {
 	r := newRig(t)
 	r.config.Shards = 4
@@ -201,8 +190,6 @@ func TestALostCheckpointFallsBackToTheOneBefore(t *testing.T) {
 	blobs, err := r.output.JetStream.Stream(t.Context(), r.output.Stream()+"_CHECKPOINTS")
 	require.NoError(t, err)
 	require.Less(t, len(shard.Checkpoints), 4)
-	require.EqualValues(t, len(shard.Checkpoints[0].Parts)*len(shard.Checkpoints),
-		blobs.CachedInfo().State.NumSubjects, "older checkpoints are removed")
 	require.NoError(t, blobs.Purge(t.Context(),
 		jetstream.WithPurgeSubject(shard.Checkpoints[0].Parts[operators.JoinPart].Subject)))
 

@@ -141,3 +141,20 @@ func TestLosingABrokerEndsReadiness(t *testing.T) {
 	r.get("/healthz")
 	r.expect(http.StatusOK, "POST /v1/predict", `{"fare_amount":10}`)
 }
+
+func TestARideIsLookedUpByItsID(t *testing.T) {
+	r := newRig(t, Config{}).withWorker()
+	const ride = `{"medallion":"M","hack_license":"L","pickup_datetime":"2013-01-01 15:11:48","fare_amount":6.5}`
+	assert.Contains(t, r.get("/v1/rides/"+r.predicted(ride)), `"stage":"open"`)
+
+	tipAlone := strings.NewReplacer(`"M"`, `"N"`, "fare_amount", "tip_amount").Replace(ride)
+	r.publish(tipAlone)
+	key, err := event.ParseKey(event.Trips, []byte(tipAlone))
+	require.NoError(t, err)
+	testbed.Eventually(t, "both halves", func() bool {
+		_, answer := r.call("GET /v1/rides/"+key.ID().String(), "")
+		return strings.Count(answer, `"half":`) == 2
+	})
+	r.expect(http.StatusNotFound, "GET /v1/rides/"+strings.Repeat("0", 32), "")
+	r.expect(http.StatusBadRequest, "GET /v1/rides/M", "")
+}

@@ -41,8 +41,10 @@ func TestBeyondLoopbackNeedsAKey(t *testing.T) {
 func TestAKeyGuardsAllData(t *testing.T) {
 	const key = "0123456789abcdef"
 	r := newRig(t, Config{Key: key}).withWorker()
+	const ride = `{"medallion":"M","hack_license":"L","pickup_datetime":"2013-01-01 15:11:48","fare_amount":6.5}`
+	id := r.predicted(ride, "Authorization", "Bearer "+key)
 	for pattern := range data {
-		line := strings.Replace(pattern, "{name}", "tipped", 1)
+		line := strings.NewReplacer("{name}", "tipped", "{id}", id).Replace(pattern)
 		r.expect(http.StatusUnauthorized, line, "")
 		r.expect(http.StatusUnauthorized, line, "", "Authorization", "Bearer "+key[:15])
 		r.expect(http.StatusOK, line, `{"fare_amount":1}`, "Authorization", "Bearer "+key)

@@ -115,3 +115,15 @@ func (r *rig) publish(rides ...string) {
 	}
 	require.NoError(r.t, publisher.Publish(r.t.Context(), records))
 }
+
+// predicted publishes a ride, and returns its id once it has joined.
+func (r *rig) predicted(ride string, headers ...string) string {
+	key, err := event.ParseKey(event.Trips, []byte(ride))
+	require.NoError(r.t, err)
+	r.publish(ride)
+	testbed.Eventually(r.t, "the ride", func() bool {
+		_, answer := r.call("GET /v1/rides/"+key.ID().String(), "", headers...)
+		return strings.Contains(answer, `"ride":`)
+	})
+	return key.ID().String()
+}

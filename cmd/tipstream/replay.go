@@ -81,6 +81,7 @@ func (a *app) replay(ctx context.Context, flags replayFlags, arguments []string,
 			return err
 		}
 		a.notef("%s", describeOutcome(outcome))
+		a.warnOfCorrections(outcome)
 		var replays []stream.Replay
 		for _, sent := range plan.Replays() {
 			replays = append(replays, stream.Replay{Replay: sent})
@@ -103,6 +104,7 @@ func (a *app) replay(ctx context.Context, flags replayFlags, arguments []string,
 		return err
 	}
 	a.notef("%s", describeOutcome(outcome))
+	a.warnOfCorrections(outcome)
 	return a.printStatus(ctx, pipeline)
 }
 
@@ -135,5 +137,12 @@ func (a *app) replayJob(brokers broker.Config, inputs *files, speed float64) *re
 		Speed:       speed,
 		KeepBadRows: inputs.keepRejects,
 		Notef:       a.notef,
+	}
+}
+
+func (a *app) warnOfCorrections(outcome replay.Outcome) {
+	if outcome.MayBeCorrections {
+		a.notef("Rows with no medallion are told apart by their values alone, so any of the %s new rides "+
+			"that corrects an earlier row is counted beside it.", humanize.Comma(outcome.New))
 	}
 }

@@ -18,6 +18,8 @@ type Outcome struct {
 	Unread int64
 	// Unowned is set if a shard has no worker.
 	Unowned bool
+	// MayBeCorrections is set if the new rides are rows with no key, and came among known ones.
+	MayBeCorrections bool
 }
 
 // OutcomeOf says what has come of a plan's files so far.
@@ -32,6 +34,7 @@ func OutcomeOf(ctx context.Context, pipeline *stream.Pipeline, plan *ingest.Plan
 			outcome.ReplayedRides = *left.Rides
 		}
 	}
+	outcome.MayBeCorrections = plan.Keyless && outcome.Known > 0 && outcome.New > 0
 	outcome.Known += plan.LoadedRides
 	return outcome, nil
 }
