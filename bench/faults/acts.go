@@ -21,11 +21,13 @@ import (
 
 // These faults are what an operator might do. The workers must refuse each, or lose nothing by it.
 
+const strayName = "stray"
+
 // expectRefusal starts one more worker, which must not get past its start-up.
 func (c *cluster) expectRefusal(ctx context.Context, change stream.Change, args ...string) error {
 	var admitted error
 	err := retry(ctx, func() error { // A broker may still be recovering from the last fault.
-		stray, err := c.launch("stray", c.program, args...)
+		stray, err := c.launch(strayName, c.program, args...)
 		if err != nil {
 			return err
 		}
@@ -40,16 +42,17 @@ func (c *cluster) expectRefusal(ctx context.Context, change stream.Change, args 
 
 func (c *cluster) startStrayStandby(ctx context.Context) error {
 	if c.random.IntN(2) == 0 {
-		return c.expectRefusal(ctx, stream.ChangedSettings, append(c.workerArgs(), "--window=1s")...)
+		return c.expectRefusal(ctx, stream.ChangedSettings, append(c.workerArgs(strayName), "--window=1s")...)
 	}
-	return c.expectRefusal(ctx, stream.ChangedLake, append(c.workerArgs(), "--lake", c.path("other-lake"))...)
+	return c.expectRefusal(ctx, stream.ChangedLake, append(c.workerArgs(strayName), "--lake", c.path("other-lake"))...)
 }
 
 // startWithOtherNATS tries the pipeline's Kafka with an embedded NATS, while the pipeline restarts.
 func (c *cluster) startWithOtherNATS(ctx context.Context) error {
 	c.killWorkers()
 	err := c.expectRefusal(ctx, stream.ForeignGroup, "run", "--kafka", c.address(kafkaProxy),
-		"--data", c.path("trial"), "--lake=off", "--http=off", "--nats-listen", c.address(trialPort))
+		"--data", c.path("trial"), "--lake=off", "--http=off", "--nats-listen", c.address(trialPort),
+		"--state-dir", c.stateDir(strayName))
 	return errors.Join(err, c.scale(3))
 }
 
@@ -95,7 +98,7 @@ func (c *cluster) remakeTopics(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.expectRefusal(ctx, stream.ChangedTopics, c.workerArgs()...); err != nil {
+	if err := c.expectRefusal(ctx, stream.ChangedTopics, c.workerArgs(strayName)...); err != nil {
 		return err
 	}
 	c.accept = stream.ChangedTopics
@@ -180,6 +183,7 @@ func (c *cluster) loseStream(ctx context.Context, lose func(context.Context) err
 		return err
 	})
 	err = errors.Join(err, c.watcher.stop(), lose(ctx))
+	c.losses = append(c.losses, time.Now())
 	if signalAll(c.workers[:], syscall.SIGCONT); err != nil {
 		return err
 	}

@@ -6,193 +6,135 @@ import (
 	"context"
 	"crypto/md5"
 	"errors"
-	"fmt"
-	"reflect"
-	"time"
+	"log"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream"
+	"github.com/tipstream/tipstream/stream/broker"
 )
 
-// The checker shares no code with the join. It reads Kafka with another client,
-// groups the records by key, and holds the stream to what a batch join gives.
-
-type ride [16]byte
-
-// content names a record. Its position cannot, since topics that are made anew use the same again.
-type content struct {
-	fares  bool
-	digest [16]byte
-}
-
-// story is all that was sent of one ride, and all that came of it.
-type story struct {
-	first, last        int64    // the times of its records, in milliseconds
-	sent, kept, gaveUp [2]int32 // by side; kept are those that were not rejected
-	tip, settledWith   int64
-	predicted, settled int32
-}
-
-// problems collects the first few of each kind.
-type problems map[string][]string
-
-func (p problems) expect(holds bool, kind string, detail any) {
-	if !holds {
-		p[kind] = append(p[kind], "")
-		if len(p[kind]) <= 3 {
-			p[kind][len(p[kind])-1] = fmt.Sprintf("%+v", detail)
-		}
-	}
-}
-
-func (p problems) err() (err error) {
-	for kind, all := range p {
-		err = errors.Join(err, fmt.Errorf("%d times %s, such as %v", len(all), kind, all[:min(3, len(all))]))
-	}
-	return err
+// checker shares no code with the join. It reads Kafka with another client, groups
+// the records by key, and holds the stream to what a batch join gives.
+//
+// Timing decides whether a change is merged before the prediction, settles the ride or
+// revises it. So it checks where each ride ends and each step on the way, but not which steps.
+type checker struct {
+	problems problems
+	stories  map[ride]*story
+	// rejected holds the reasons of the rejects that have yet to be matched with a record.
+	rejected map[content][]string
+	ledger   operators.Ledger
 }
 
 func check(ctx context.Context, c *cluster, messages []message, status stream.Status) error {
-	p, rejected := problems{}, map[content][]string{}
-	var want operators.Ledger
-	accounts := [2]*operators.Account{&want.Trips, &want.Fares}
+	k := &checker{problems: problems{}, stories: map[ride]*story{}, rejected: map[content][]string{}}
 	for _, m := range messages {
-		if m.feed == 'r' {
-			rejected[m.record] = append(rejected[m.record], m.reason)
-		}
-	}
-	stories := map[ride]*story{}
-	visit := func(record *kgo.Record) {
-		at, side := content{record.Topic == c.nats.FaresTopic, md5.Sum(record.Value)}, 0
-		if at.fares {
-			side = 1
-		}
-		var half message
-		garbage, reason, account := half.read(record.Value) != nil, "", accounts[side]
-		if reasons := rejected[at]; len(reasons) > 0 {
-			reason, rejected[at] = reasons[0], reasons[1:]
-		}
-		p.expect(garbage == (reason == "malformed"), "garbage and malformed differ", at)
-		account.Read++
-		if count := map[string]*int64{"malformed": &account.Malformed, "duplicate": &account.Duplicate, "unmatched": &account.Unmatched}[reason]; count != nil {
-			*count++
-		}
-		if garbage {
-			return
-		}
-		s, sentAt := stories[half.ride], record.Timestamp.UnixMilli()
-		if s == nil {
-			s = &story{first: sentAt, tip: -1}
-			stories[half.ride] = s
-		}
-		s.first, s.last, s.tip = min(s.first, sentAt), max(s.last, sentAt), max(s.tip, half.tip)
-		if s.sent[side]++; reason == "" {
-			s.kept[side]++
-		} else if reason == "unmatched" {
-			s.gaveUp[side]++
+		// An unmatched half includes its changes, so it may be like no record.
+		if m.reject != nil && m.reject.reason != "unmatched" {
+			k.rejected[m.reject.record] = append(k.rejected[m.reject.record], m.reject.reason)
 		}
 	}
 	for _, record := range c.deleted {
-		visit(record)
+		k.addRecord(record)
 	}
-	if err := readKafka(ctx, c, status.Read()-int64(len(c.deleted)), visit); err != nil {
+	if err := readKafka(ctx, c, status.Read()-int64(len(c.deleted)), k.addRecord); err != nil {
 		return err
 	}
-	for record, reasons := range rejected {
-		p.expect(len(reasons) == 0, "a record is rejected twice, or was never sent", []any{record, reasons})
+	for record, reasons := range k.rejected {
+		k.problems.expect(len(reasons) == 0, "a record is rejected twice, or was never sent", []any{record, reasons})
 	}
-
-	var tips int64
-	for _, m := range messages {
-		s := stories[m.ride]
-		if m.feed != 'p' && m.feed != 's' {
-			continue
-		} else if s == nil {
-			p.expect(false, "a ride was never sent", m)
-			continue
-		}
-		if m.feed == 'p' {
-			s.predicted++
-		}
-		if m.settled {
-			s.settled, s.settledWith, tips = s.settled+1, m.tip, tips+max(m.tip, 0)
-		}
+	for i := range messages {
+		k.addMessage(&messages[i])
 	}
-	for _, s := range stories {
-		s.check(p, c.window)
-		want.Predictions += int64(s.predicted)
-		want.Fares.Settling += int64(s.kept[1] - s.predicted)
+	for _, s := range k.stories {
+		s.check(k.problems, c.window)
 	}
-	want.Trips.Joined, want.Fares.Joined, want.Settled = want.Predictions, want.Predictions, want.Predictions
-	p.expect(want == status.Ledger, "the ledger is wrong", []operators.Ledger{want, status.Ledger})
-	return errors.Join(checkTotals(ctx, c, p, want.Predictions, tips), p.err())
+	k.checkRevisedSome()
+	k.checkLedger(status.Ledger)
+	k.checkAccuracy(status.Accuracy)
+	errLake := k.checkLake(ctx, c)
+	errReports := k.checkReports(ctx, c)
+	return errors.Join(errLake, errReports, k.problems.err())
 }
 
-// check holds a ride to the batch join, unless an outage spread it over more than a
-// window. Even then it must have one outcome.
-func (s *story) check(p problems, window time.Duration) {
-	p.expect(s.predicted <= 1, "a ride is predicted twice", s)
-	p.expect(s.settled == s.predicted, "a ride does not settle once", s)
-	p.expect(s.kept[0] == s.predicted, "a trip has no outcome, or two", s)
-	if s.last-s.first >= window.Milliseconds() {
+func (k *checker) account(side int) *operators.Account {
+	if side == fares {
+		return &k.ledger.Fares
+	}
+	return &k.ledger.Trips
+}
+
+func (k *checker) addRecord(record *kgo.Record) {
+	side := sideOf(record.Topic)
+	at := content{side, md5.Sum(record.Value)}
+	reason := ""
+	if reasons := k.rejected[at]; len(reasons) > 0 {
+		reason, k.rejected[at] = reasons[0], reasons[1:]
+	}
+	all, err := readFields(record.Value)
+	garbage := err != nil
+	k.problems.expect(garbage == (reason == "malformed"), "garbage and malformed differ", at)
+	k.account(side).Read++
+	if garbage {
+		k.account(side).Malformed++
 		return
 	}
-	if s.sent[0] > 0 && s.sent[1] > 0 {
-		p.expect(s.predicted == 1, "a ride is lost", s)
-		p.expect(s.gaveUp == [2]int32{}, "a ride is both predicted and unmatched", s)
-		p.expect(s.settledWith == s.tip && s.kept[1] <= 2, "a tip is lost", s)
-	} else {
-		p.expect(s.predicted == 0 && s.gaveUp[0]+s.gaveUp[1] == 1 && s.kept[1] <= 1, "a lone half is not unmatched once", s)
+	s := k.stories[all.ride()]
+	if s == nil {
+		s = &story{key: all.values(keyColumns)}
+		k.stories[all.ride()] = s
+	}
+	s.halves[side].add(all.values(halfColumns[side]), record.Timestamp.UnixMilli())
+	if reason == "duplicate" {
+		s.halves[side].duplicates++
 	}
 }
 
-func readKafka(ctx context.Context, c *cluster, records int64, visit func(*kgo.Record)) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.brokers.Kafka...), kgo.ConsumeTopics(c.nats.TripsTopic, c.nats.FaresTopic))
-	if err != nil {
-		return err
+func (k *checker) addMessage(m *message) {
+	if m.feed == "" || m.feed == broker.Rejects && m.reject.reason != "unmatched" {
+		return
 	}
-	defer client.Close()
-	// It reads until nothing more comes, so it would see records that the ledger lacks.
-	for {
-		patience := 2 * time.Second
-		if records > 0 {
-			patience = time.Minute
-		}
-		waiting, cancel := context.WithTimeout(ctx, patience)
-		fetched := client.PollFetches(waiting)
-		if cancel(); fetched.NumRecords() == 0 && errors.Is(waiting.Err(), context.DeadlineExceeded) {
-			return ctx.Err()
-		} else if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		fetched.EachRecord(visit)
-		records -= int64(fetched.NumRecords())
+	s := k.stories[m.ride]
+	switch {
+	case s == nil:
+		k.problems.expect(false, "a ride was never sent", m)
+	case m.feed == broker.Rejects:
+		h := &s.halves[m.reject.record.side]
+		h.unmatched++
+		h.givenUpAs = m.reject.half
+	default:
+		s.show(k.problems, m)
 	}
 }
 
-// checkTotals holds the lake to the stream, and the reports to the lake.
-func checkTotals(ctx context.Context, c *cluster, p problems, rides, tips int64) error {
-	type totals struct{ Rides, IDs, Tips int64 }
-	lake, err := ask[totals](ctx, c, "query", "SELECT count(*) rides, count(DISTINCT id) ids, (sum(tip_amount) * 100)::BIGINT tips FROM rides")
-	if err != nil {
-		return err
+// checkRevisedSome keeps a run in which nothing was revised from passing for a test of revisions.
+func (k *checker) checkRevisedSome() {
+	var rides, revisions int
+	for _, s := range k.stories {
+		rides += min(s.last.revision, 1)
+		revisions += s.last.revision
 	}
-	p.expect(lake[0] == totals{rides, rides, tips}, "the lake is wrong", []any{lake, rides, tips})
-	for name, sql := range map[string]string{
-		"vendor-totals": "SELECT vendor_id, sum(passenger_count) passengers, round(sum(trip_time_in_secs) / 60, 2) AS minutes, round(sum(trip_distance), 2) miles, " +
-			"sum(total_amount) total_amount FROM rides GROUP BY 1 ORDER BY 1",
-		"tip-classes":         "SELECT tip_class, count(*) trips FROM rides GROUP BY 1 ORDER BY 1",
-		"trips-by-cab-type":   "SELECT cab_type, count(*) trips FROM rides GROUP BY 1",
-		"medallions-by-month": "SELECT pickup_year AS year, pickup_month AS month, count(*) trips, count(DISTINCT medallion) medallions FROM rides GROUP BY ALL ORDER BY ALL",
-	} {
-		reported, errReport := ask[map[string]any](ctx, c, "report", name)
-		queried, errQuery := ask[map[string]any](ctx, c, "query", sql)
-		if err := errors.Join(errReport, errQuery); err != nil {
-			return err
+	log.Printf("%d rides were revised, %d times in all", rides, revisions)
+	k.problems.expect(rides > 0, "no ride was revised", len(k.stories))
+}
+
+func (k *checker) checkLedger(got operators.Ledger) {
+	want := &k.ledger
+	for _, s := range k.stories {
+		want.Predictions += int64(s.predicted)
+		for side, h := range s.halves {
+			account := k.account(side)
+			account.Joined += int64(s.predicted)
+			account.Revising += int64(s.merged(side))
+			account.Duplicate += int64(h.duplicates)
+			account.Unmatched += int64(h.unmatched)
 		}
-		p.expect(reflect.DeepEqual(reported, queried), "a report differs from the lake", []any{reported, queried})
 	}
-	return nil
+	want.Settled = want.Predictions
+	// Of the fares that settle and those that revise, only the sum is certain.
+	want.Fares.Settling = got.Fares.Settling
+	want.Fares.Revising -= got.Fares.Settling
+	k.problems.expect(*want == got, "the ledger is wrong", []operators.Ledger{*want, got})
 }

@@ -47,6 +47,8 @@ type cluster struct {
 	// deleted holds the records of topics that have been deleted.
 	deleted   []*kgo.Record
 	lakeRides int64
+	// losses holds the times at which NATS lost output.
+	losses []time.Time
 }
 
 func (c *cluster) path(names ...string) string { return filepath.Join(c.dir, filepath.Join(names...)) }
@@ -151,13 +153,18 @@ func (c *cluster) flags(nats int) []string {
 	return []string{"--kafka", c.address(kafkaProxy), "--nats", c.urls(nats), "--lake", c.path("lake")}
 }
 
-func (c *cluster) workerArgs() []string {
+func workerName(i int) string { return fmt.Sprint("worker", i) }
+
+func (c *cluster) stateDir(worker string) string { return c.path(worker + "-state") }
+
+func (c *cluster) workerArgs(worker string) []string {
 	window := c.window.String()
 	if c.ending {
 		window = "1ms"
 	}
 	args := append(c.flags(natsProxy), "run", fmt.Sprint("--shards=", c.shards), "--checkpoint-every=2s",
-		"--lake-every=5s", "--max-stream-size=600MB", "--window", window, "--tip-wait", window)
+		"--lake-every=5s", "--max-stream-size=600MB", "--window", window, "--tip-wait", window,
+		fmt.Sprint("--budget=", c.budget), "--state-dir", c.stateDir(worker))
 	if c.accept != "" {
 		args = append(args, "--accept", string(c.accept))
 	}
@@ -165,7 +172,7 @@ func (c *cluster) workerArgs() []string {
 }
 
 func (c *cluster) startWorker(i int) (err error) {
-	c.workers[i], err = c.launch(fmt.Sprint("worker", i), c.program, c.workerArgs()...)
+	c.workers[i], err = c.launch(workerName(i), c.program, c.workerArgs(workerName(i))...)
 	return err
 }
 
@@ -209,7 +216,7 @@ func (c *cluster) awaitProgress(ctx context.Context) error {
 	from, started := w.seen.Load(), time.Now()
 	for w.seen.Load() < from+enough {
 		if time.Since(started) > 3*time.Minute {
-			return errors.New("no output for three minutes")
+			return errors.New("no output for three minutes: the workers have stalled, or -rides is too few")
 		}
 		if err := errors.Join(broker.Pause(ctx, 20*time.Millisecond), c.died()); err != nil {
 			return err
@@ -218,9 +225,14 @@ func (c *cluster) awaitProgress(ctx context.Context) error {
 	return broker.Pause(ctx, time.Duration(c.random.IntN(400))*time.Millisecond)
 }
 
+// command returns one of tipstream's, which reaches NATS without the proxies.
+func (c *cluster) command(ctx context.Context, args ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, c.program, append(c.flags(natsPort), args...)...)
+}
+
 // ask runs a command of tipstream's, and decodes its lines.
 func ask[Row any](ctx context.Context, c *cluster, args ...string) (rows []Row, err error) {
-	output, err := exec.CommandContext(ctx, c.program, append(c.flags(natsPort), args...)...).Output()
+	output, err := c.command(ctx, args...).Output()
 	for line := range bytes.Lines(output) {
 		rows = append(rows, *new(Row))
 		err = errors.Join(err, json.Unmarshal(line, &rows[len(rows)-1]))

@@ -29,11 +29,14 @@ const freeze = 10 * time.Second
 
 // The weights favour what is over quickly.
 var faults = []fault{
-	{"kill-worker", 5, func(c *cluster, _ context.Context) error {
+	{"kill-worker", 3, func(c *cluster, _ context.Context) error {
 		i := c.someWorker()
 		c.workers[i].end(syscall.SIGKILL)
 		return c.startWorker(i)
 	}},
+	{"empty-state-dir", 2, (*cluster).emptyStateDir},
+	{"damage-state-files", 3, func(c *cluster, ctx context.Context) error { return c.spoilState(ctx, c.damage) }},
+	{"delete-state-files", 3, func(c *cluster, ctx context.Context) error { return c.spoilState(ctx, os.Remove) }},
 	{"cut", 12, func(c *cluster, ctx context.Context) error { return c.impair(ctx, cut) }},
 	{"slow", 12, func(c *cluster, ctx context.Context) error { return c.impair(ctx, slow) }},
 	{"kill-nats-leader", 4, (*cluster).killLeader},
@@ -99,7 +102,7 @@ func (c *cluster) killLeader(ctx context.Context) error {
 	return errors.Join(err, broker.Pause(ctx, time.Second), c.startServer(leader))
 }
 
-// fillDisk stops the workers' files from growing, as a full disk would their lake's.
+// fillDisk stops the workers' files from growing, as a full disk would their lake's and their state's.
 func (c *cluster) fillDisk(ctx context.Context) (err error) {
 	limit := func(size string) {
 		for _, worker := range c.workers {
@@ -149,6 +152,7 @@ func (c *cluster) losePower(ctx context.Context, everything bool) error {
 	for _, server := range c.servers {
 		server.end(syscall.SIGKILL)
 	}
+	c.losses = append(c.losses, time.Now())
 	err = each(func(live, kept string) error { return errors.Join(os.RemoveAll(live), os.Rename(kept, live)) })
 	return errors.Join(err, c.startServers())
 }

@@ -5,6 +5,9 @@ package main
 import (
 	"context"
 	"errors"
+	"iter"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +17,7 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-// load sends rides with late tips, repeats, missing halves and some garbage. It goes
+// load sends rides with late tips, changes, repeats, missing halves and some garbage. It goes
 // quickly up to the number allowed, and trickles on beyond, so there is always work.
 type load struct {
 	*cluster
@@ -38,19 +41,12 @@ func (l *load) run(ctx context.Context) error {
 		batch = nil
 		return err
 	}
-	turn := int64(0)
-	feed := synthetic.Config{Seed: l.seed, Rides: l.rides, Start: event.Wall(time.Date(2013, 1, 30, 0, 0, 0, 0, time.UTC)), Live: true, Late: 0.1, Repeats: 0.02, Missing: 0.02}
-	for events := range synthetic.Turns(feed) {
-		for _, e := range events {
-			// Three rides in four come with their tips, so their first fares are left out.
-			if e.Side == event.Trips || e.Fare.Tip.Valid || e.Trip.ID()[0]%4 == 0 {
-				batch = append(batch, e.Record())
-			}
-		}
-		if turn++; turn%1000 == 0 {
-			batch = append(batch, broker.Record{Side: event.Side(turn / 1000 % 2), Medallion: events[0].Trip.Medallion, JSON: []byte("garbage")})
-		}
-		ahead := turn >= l.allowed.Load() && l.allowed.Load() <= int64(l.rides)
+	turn := 0
+	for records := range l.turns() {
+		batch = append(batch, records...)
+		turn++
+		allowed := int(l.allowed.Load())
+		ahead := turn >= allowed && allowed <= l.rides
 		if turn%400 == 0 || ahead && turn%15 == 0 {
 			if err := errors.Join(send(), broker.Pause(ctx, 50*time.Millisecond)); err != nil {
 				return err
@@ -58,4 +54,36 @@ func (l *load) run(ctx context.Context) error {
 		}
 	}
 	return send()
+}
+
+// turns yields the records that are due with each ride, and then the changes that are left.
+func (l *load) turns() iter.Seq[[]broker.Record] {
+	feed := synthetic.Config{
+		Seed: l.seed, Rides: l.rides, Start: event.Wall(time.Date(2013, 1, 30, 0, 0, 0, 0, time.UTC)),
+		Live: true, Late: 0.1, Repeats: 0.02, Missing: 0.02,
+	}
+	return func(yield func([]broker.Record) bool) {
+		later := schedule{rides: l.rides, due: map[int][]broker.Record{}}
+		turn := 0
+		for events := range synthetic.Turns(feed) {
+			turn++
+			for _, e := range events {
+				later.add(turn, e)
+			}
+			records := later.take(turn)
+			if turn%1000 == 0 {
+				side := event.Side(turn / 1000 % 2)
+				garbage := broker.Record{Side: side, Medallion: events[0].Trip.Medallion, JSON: []byte("garbage")}
+				records = append(records, garbage)
+			}
+			if !yield(records) {
+				return
+			}
+		}
+		for _, turn := range slices.Sorted(maps.Keys(later.due)) {
+			if !yield(later.take(turn)) {
+				return
+			}
+		}
+	}
 }

@@ -27,6 +27,7 @@ import (
 type settings struct {
 	faults, rides, port int
 	shards, replicas    int
+	budget              int
 	seed                uint64
 	only, program       string
 	window              time.Duration
@@ -35,9 +36,10 @@ type settings struct {
 func main() {
 	var s settings
 	flag.IntVar(&s.faults, "faults", len(faults), "how many faults to inject; the first are one of each kind")
-	flag.IntVar(&s.rides, "rides", 60_000, "how many rides to send")
+	flag.IntVar(&s.rides, "rides", 80_000, "how many rides to send")
 	flag.IntVar(&s.shards, "shards", 4, "how many shards the pipeline has")
 	flag.IntVar(&s.replicas, "replicas", 3, "how many servers NATS has: 1 or 3")
+	flag.IntVar(&s.budget, "budget", 200, "the rides that a shard keeps in memory; the rest go to disk")
 	flag.Uint64Var(&s.seed, "seed", 1, "the seed of the rides and the faults")
 	flag.IntVar(&s.port, "port", 28000, "the first of 20 free ports")
 	flag.StringVar(&s.only, "only", "", "the kinds of fault to inject, between commas")

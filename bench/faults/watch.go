@@ -4,29 +4,12 @@ package main
 
 import (
 	"context"
-	"crypto/md5"
 	"fmt"
-	"math"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/go-faster/jx"
-
 	"github.com/tipstream/tipstream/stream/broker"
 )
-
-// message is what the checker needs of one in the stream.
-type message struct {
-	stamp   int64
-	feed    byte // the first letter of its name, or 0
-	settled bool
-	ride    ride
-	tip     int64 // in cents, or -1
-	shard   int
-	record  content // of a reject
-	reason  string
-}
 
 // watcher copies the stream before its cap drops it. When the stream loses its
 // tail, so does the copy: what counts is what the stream ends up having held.
@@ -90,58 +73,15 @@ func (w *watcher) follow(ctx context.Context, mark broker.Mark) error {
 		if in.Sequence != w.last.Load()+1 {
 			return fmt.Errorf("the stream jumps from %d to %d", w.last.Load(), in.Sequence)
 		}
-		origin, isOutput := in.Origin()
-		m := message{stamp: in.Stamp, shard: origin.Shard}
-		if isOutput {
-			m.feed = in.Subject[strings.IndexByte(in.Subject, '.')+1]
-		}
-		if err := m.read(in.Data); err != nil {
+		m, err := readMessage(&in)
+		if err != nil {
 			return fmt.Errorf("message %d: %w", in.Sequence, err)
 		}
 		w.messages = append(w.messages, m)
 		w.last.Store(in.Sequence)
-		if isOutput && m.feed != 'h' {
+		if m.feed != "" {
 			w.seen.Add(1)
 		}
 	}
 	return nil
-}
-
-// read takes the fields of a prediction, a reject or a half.
-func (m *message) read(data []byte) error {
-	m.tip = -1
-	var key [3]string
-	err := jx.DecodeBytes(data).ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
-		if d.Next() == jx.Null {
-			return d.Null()
-		}
-		var text string
-		switch string(name) {
-		case "medallion":
-			key[0], err = d.Str()
-		case "hack_license":
-			key[1], err = d.Str()
-		case "pickup_datetime":
-			key[2], err = d.Str()
-		case "settled":
-			m.settled, err = d.Bool()
-		case "tip_amount":
-			var dollars float64
-			dollars, err = d.Float64()
-			m.tip = int64(math.Round(dollars * 100))
-		case "reason":
-			m.reason, err = d.Str()
-		case "topic":
-			text, err = d.Str()
-			m.record.fares = strings.HasSuffix(text, "fares")
-		case "record":
-			text, err = d.Str()
-			m.record.digest = md5.Sum([]byte(text))
-		default:
-			err = d.Skip()
-		}
-		return err
-	})
-	m.ride = md5.Sum([]byte(strings.Join(key[:], " ")))
-	return err
 }
