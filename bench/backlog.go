@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"math/rand/v2"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -22,10 +23,13 @@ import (
 
 // backlog is generated rides in two topics, and what is needed to check an output against them.
 type backlog struct {
-	topics broker.Config
-	size   int
-	digest uint64 // the sum of a hash of each message id
-	first  event.Ride
+	topics   broker.Config
+	size     int
+	messages int    // that it should give
+	digest   uint64 // the sum of a hash of each message id
+	first    event.Ride
+	// apart is set if all its trips come first. The work on those ends before the first message.
+	apart bool
 	// read names the contenders whose output has been read back.
 	read map[string]bool
 }
@@ -35,57 +39,82 @@ var (
 	digestSeed  = maphash.MakeSeed()
 )
 
-// realLooking names a backlog whose rides are not marked as synthetic, so that they teach the model.
-const realLooking = "real-looking"
+// The names of backlogs. Any other is like the first.
+const (
+	inOrder = "backlog"
+	// realLooking has rides that are not marked as synthetic, so that they teach the model.
+	realLooking = "real-looking"
+	// halvesApart has all the trips, and then the fares in random order.
+	halvesApart = "halves-apart"
+	// tipsApart has all the trips, then fares without tips, and then with them, each in another random order.
+	tipsApart = "tips-apart"
+)
 
 // preload fills the topics of a name, unless it has already.
 func (b *bench) preload(ctx context.Context, name string, size int) (*backlog, error) {
 	if b.backlogs[name] != nil {
 		return b.backlogs[name], nil
 	}
-	rides := &backlog{topics: b.brokers, size: size, read: map[string]bool{}}
-	rides.topics.TripsTopic, rides.topics.FaresTopic, b.backlogs[name] = name+".trips", name+".fares", rides
-	err := publishRides(ctx, rides.topics, size, 8000, 0, func(ride *event.Ride) {
+	rides := &backlog{topics: b.topics(name), size: size, read: map[string]bool{}}
+	rides.apart = name == halvesApart || name == tipsApart
+	b.backlogs[name] = rides
+	for _, part := range rides.parts(name) {
+		if err := publish(ctx, rides.topics, part, flatOut); err != nil {
+			return nil, err
+		}
+	}
+	return rides, command(ctx, "sync").Run()
+}
+
+// parts returns what is sent, one after the other. The backlog learns what to expect as they are.
+func (l *backlog) parts(name string) []events {
+	fleet := generated(l.size)
+	source := func() event.Ride {
+		ride := fleet()
 		if name == realLooking {
 			ride.Trip.Medallion = strings.TrimPrefix(ride.Trip.Medallion, event.SyntheticPrefix)
 			ride.Fare.Key = ride.Trip.Key
 		}
-		rides.digest += maphash.String(digestSeed, "p:"+ride.Trip.ID().String())
-		rides.first = cmp.Or(rides.first, *ride)
-	})
-	return rides, cmp.Or(err, command(ctx, "sync").Run())
+		if name == tipsApart {
+			l.expect("p:", withoutTip(&ride))
+			l.expect("s:", &ride)
+		} else {
+			l.expect("p:", &ride)
+		}
+		return ride
+	}
+	if !l.apart {
+		return []events{next(source, l.size, asWhole)}
+	}
+	var held heldFares
+	shuffled := func(seed uint64, as form) events {
+		order := rand.New(rand.NewPCG(seed, 0)).Perm(l.size)
+		return next(held.source(func(count int) int { return order[count] }), l.size, as)
+	}
+	trips := next(source, l.size, held.holdFare)
+	if name == halvesApart {
+		return []events{trips, shuffled(1, asFare)}
+	}
+	asOpenFare := func(ride *event.Ride) []synthetic.Event { return asFare(withoutTip(ride)) }
+	return []events{trips, shuffled(1, asOpenFare), shuffled(2, asFare)}
 }
 
-// publishRides sends so many records at a time, with a pause after each batch.
-func publishRides(ctx context.Context, config broker.Config, rides, atOnce int, pause time.Duration, see func(*event.Ride)) error {
-	publisher, err := broker.NewPublisher(ctx, config)
-	if err != nil {
-		return err
-	}
-	defer publisher.Close()
-	var batch []broker.Record
-	for events := range synthetic.Turns(synthetic.Config{Seed: 1, Rides: rides, Start: firstPickup}) {
-		see(events[0].Ride)
-		if batch = append(batch, events[0].Record(), events[1].Record()); len(batch) >= atOnce {
-			if err := cmp.Or(publisher.Publish(ctx, batch), broker.Pause(ctx, pause)); err != nil {
-				return err
-			}
-			batch = nil
-		}
-	}
-	return publisher.Publish(ctx, batch)
+func (l *backlog) expect(idPrefix string, ride *event.Ride) {
+	l.messages++
+	l.digest += maphash.String(digestSeed, idPrefix+ride.Trip.ID().String())
+	l.first = cmp.Or(l.first, *ride)
 }
 
 // check fails unless the stream, and any lake, has as many rides as the backlog. Reading
 // a stream back takes a while, so only a contender's first is checked ride by ride.
 func (t *trial) check(ctx context.Context, c contender, rides *backlog) error {
-	if end, err := t.progress(ctx); err != nil || end.rides != rides.size {
-		return cmp.Or(err, fmt.Errorf("it has %d messages for %d rides", end.rides, rides.size))
+	if end, err := t.progress(ctx); err != nil || end.messages != rides.messages {
+		return cmp.Or(err, fmt.Errorf("it has %d messages for %d rides", end.messages, rides.size))
 	}
-	if table, err := lake.Open(filepath.Join(t.dir, "lake"), lake.Latest); err != nil {
-		return err
-	} else if c.lake && table.Rows() != int64(rides.size) {
-		return fmt.Errorf("its lake has %d of the %d rides", table.Rows(), rides.size)
+	if c.lake {
+		if err := t.checkLakeRows(rides.size); err != nil {
+			return err
+		}
 	}
 	if c.blind || rides.read[c.name] {
 		return nil
@@ -106,10 +135,18 @@ func (t *trial) check(ctx context.Context, c contender, rides *backlog) error {
 	return t.checkMessage(ctx, rides.first)
 }
 
+func (t *trial) checkLakeRows(rides int) error {
+	table, err := lake.Open(filepath.Join(t.dir, "lake"), lake.Latest)
+	if err == nil && table.Rows() != int64(rides) {
+		return fmt.Errorf("its lake has %d of the %d rides", table.Rows(), rides)
+	}
+	return err
+}
+
 // checkMessage fails unless a ride's message has our columns and, but for the score, our values.
 func (t *trial) checkMessage(ctx context.Context, ride event.Ride) error {
-	ours := event.Prediction{ID: ride.Trip.ID(), Ride: ride, Replay: event.BoolOf(false), Settled: event.BoolOf(true)}
-	ours.Revision = event.IntOf(0)
+	ours := event.Prediction{ID: ride.Trip.ID(), Ride: ride, Replay: event.BoolOf(false)}
+	ours.Settled, ours.Revision = event.BoolOf(ride.Fare.Tip.Valid), event.IntOf(0)
 	operators.Enrich(&ours, &atlas.Atlas{})
 	columns := func(message []byte) (all map[string]any) {
 		_ = json.Unmarshal(message, &all) // What is not JSON has none.

@@ -26,14 +26,29 @@ const (
 	ours        = "tipstream"
 	passThrough = "pass-through"
 	// messageBytes is about the size of a prediction with no reference data.
-	messageBytes = 2130
+	messageBytes = 2143
 )
 
 func (b *bench) tipstream(name string, more ...string) contender {
-	return contender{name: name, lake: !slices.Contains(more, "--lake=off"), command: func(flags []string, dir string) []string {
-		return append(append([]string{b.path("tipstream"), "run", "--data", dir, "--http=127.0.0.1:0"}, flags...), more...)
+	c := contender{name: name, lake: !slices.Contains(more, "--lake=off")}
+	c.command = func(flags []string, dir string) []string {
+		return slices.Concat(runCommand(b.path("tipstream"), dir), []string{"--state-dir", stateDir(dir)}, flags, more)
+	}
+	return c
+}
+
+// otherBuild is the one that -against names. It may have no --state-dir, and other columns than ours.
+func (b *bench) otherBuild(name string, more ...string) contender {
+	return contender{name: name, lake: true, blind: true, command: func(flags []string, dir string) []string {
+		return slices.Concat(runCommand(b.against, dir), flags, more)
 	}}
 }
+
+func runCommand(program, dir string) []string {
+	return []string{program, "run", "--data", dir, "--http=127.0.0.1:0"}
+}
+
+func stateDir(dir string) string { return filepath.Join(dir, "state") }
 
 // peer is a job on the JVM.
 type peer struct{ name, class, classPath, state, threads string }
@@ -67,13 +82,7 @@ func (b *bench) contenders(ctx context.Context, collector string) ([]contender, 
 	}
 	all := []contender{b.tipstream(ours), b.tipstream(ours+", no lake", "--lake=off")}
 	if b.against != "" {
-		other := b.tipstream("the other build")
-		command := other.command
-		other.command = func(flags []string, dir string) []string {
-			return append([]string{b.against}, command(flags, dir)[1:]...)
-		}
-		other.blind = true // Its columns may be other than ours.
-		all = append(all, other)
+		all = append(all, b.otherBuild("the other build"))
 	}
 	for _, p := range b.tuned {
 		all = append(all, p.with(collector))

@@ -27,7 +27,7 @@ func (b *bench) drain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	results, err := b.drainAll(ctx, "backlog", contenders)
+	results, err := b.drainAll(ctx, inOrder, contenders)
 	if err != nil || b.chart == "" {
 		return err
 	}
@@ -40,7 +40,7 @@ func (b *bench) shards(ctx context.Context) error {
 	for _, shards := range []string{"1", "2", "4"} {
 		contenders = append(contenders, b.tipstream("--shards "+shards, "--shards", shards), b.tipstream("--shards "+shards+", no lake", "--shards", shards, "--lake=off"))
 	}
-	_, err := b.drainAll(ctx, "backlog", contenders)
+	_, err := b.drainAll(ctx, inOrder, contenders)
 	return err
 }
 
@@ -62,14 +62,17 @@ func (b *bench) drainAll(ctx context.Context, backlog string, contenders []conte
 		return nil, err
 	}
 	fmt.Printf("%d rides, medians of %d\n\n", b.rides, b.rounds)
-	fmt.Println("| contender | rides a second | rides a CPU-second | peak MB | seconds to first |\n| --- | --- | --- | --- | --- |")
+	printHeader("contender", "rides a second", "rides a CPU-second", "peak MB", "seconds to first",
+		"rides a second against the first", "rides a CPU-second against the first")
 	for i, own := range runs {
 		m := drained{
 			median(own, func(r drained) float64 { return r.ridesASecond }), median(own, func(r drained) float64 { return r.ridesACPUSecond }),
 			median(own, func(r drained) float64 { return r.peakMB }), median(own, func(r drained) float64 { return r.secondsToFirst }),
 		}
-		fmt.Printf("| %s | %.0f | %.0f | %.0f | %.2f |\n", contenders[i].name, m.ridesASecond, m.ridesACPUSecond, m.peakMB, m.secondsToFirst)
 		medians = append(medians, m)
+		fmt.Printf("| %s | %.0f | %.0f | %.0f | %.2f | %.2f | %.2f |\n",
+			contenders[i].name, m.ridesASecond, m.ridesACPUSecond, m.peakMB, m.secondsToFirst,
+			m.ridesASecond/medians[0].ridesASecond, m.ridesACPUSecond/medians[0].ridesACPUSecond)
 	}
 	return medians, nil
 }
@@ -96,17 +99,19 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 		return run, err
 	}
 	defer func() { err = cmp.Or(err, t.end(ctx)) }()
-	warm, err := t.await(ctx, int(warmUp*float64(rides.size)))
-	if err != nil {
-		return run, err
+	warm, cpuWhenWarm := milestone{at: t.started}, time.Duration(0)
+	if !rides.apart {
+		if warm, err = t.await(ctx, int(warmUp*float64(rides.size))); err != nil {
+			return run, err
+		}
+		cpuWhenWarm = cpuSoFar(t.cmd.Process.Pid)
 	}
-	cpuWhenWarm := cpuSoFar(t.cmd.Process.Pid)
-	done, err := t.await(ctx, rides.size)
+	done, err := t.await(ctx, rides.messages)
 	if err != nil {
 		return run, err
 	}
 	run.peakMB = peakMB(t.cmd.Process.Pid)
-	timed, cpu := float64(rides.size-warm.rides), t.stop()-cpuWhenWarm // with the last checkpoint
+	timed, cpu := float64(rides.size-warm.messages), t.stop()-cpuWhenWarm // with the last checkpoint
 	if c.lake {
 		done.at = time.Now() // The lake has only now had its last commit.
 	}
@@ -121,8 +126,8 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 
 // milestone is how far an output has got, by the stream's own clock.
 type milestone struct {
-	rides int
-	at    time.Time
+	messages int
+	at       time.Time
 }
 
 func (t *trial) firstPrediction(ctx context.Context) (time.Time, error) {
@@ -153,20 +158,20 @@ func (t *trial) progress(ctx context.Context) (milestone, error) {
 		return milestone{}, err
 	}
 	for _, markers := range info.State.Subjects {
-		reached.rides -= int(markers)
+		reached.messages -= int(markers)
 	}
 	return reached, nil
 }
 
-// await returns when the stream has a message for so many rides.
-func (t *trial) await(ctx context.Context, rides int) (m milestone, err error) {
-	for m.rides < rides && err == nil {
-		if m.rides > 0 && time.Since(m.at) > time.Minute {
-			return m, fmt.Errorf("it has stalled after %d messages", m.rides)
+// await returns when the stream has so many messages.
+func (t *trial) await(ctx context.Context, messages int) (m milestone, err error) {
+	for m.messages < messages && err == nil {
+		if m.messages > 0 && time.Since(m.at) > time.Minute {
+			return m, fmt.Errorf("it has stalled after %d messages", m.messages)
 		}
 		select {
 		case <-t.exited:
-			return m, fmt.Errorf("it ended after %d messages", m.rides)
+			return m, fmt.Errorf("it ended after %d messages", m.messages)
 		case <-time.After(250 * time.Millisecond):
 			m, err = t.progress(ctx)
 		}

@@ -22,6 +22,7 @@ func main() {
 	var b bench
 	flag.IntVar(&b.rides, "rides", 3_000_000, "the size of the backlog")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often each contender runs; the median counts")
+	flag.IntVar(&b.rate, "rate", 10_000, "the rides a second at which reverse sends its bulk; the worker must keep up")
 	flag.IntVar(&b.port, "port", 29092, "the first of three free ports")
 	flag.BoolVar(&b.peers, "peers", true, "whether Kafka Streams and Flink take part")
 	flag.StringVar(&b.against, "against", "", "another build of tipstream, whose `binary` takes part too")
@@ -29,8 +30,9 @@ func main() {
 	flag.StringVar(&b.profile, "profile", "", "write the CPU profile of the soak's first backlog to this `file`")
 	flag.Parse()
 	benchmarks := map[string]func(context.Context) error{
-		"drain": b.drain, "latency": b.latency, "score": b.score, "shards": b.shards, "soak": b.soak, "replay": b.replay, "takeover": b.takeover,
-		"learning": b.learning,
+		"drain": b.drain, "overflow": b.overflow, "shards": b.shards, "learning": b.learning, "soak": b.soak,
+		"latency": b.latency, "takeover": b.takeover, "reverse": b.reverse, "open": b.open,
+		"score": b.score, "replay": b.replay,
 	}
 	chosen := flag.Args()
 	if len(chosen) == 0 {

@@ -27,6 +27,15 @@ func start(cmd *exec.Cmd) (*process, error) {
 	return p, nil
 }
 
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
 var highWater = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
 // peakMB returns the most memory that a running process has had, or 0. The

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 // bench is one run's settings, programs and brokers.
 type bench struct {
 	rides, rounds, port int
+	rate                int
 	peers               bool
 	chart, profile      string
 	against             string
@@ -53,6 +55,13 @@ func (b *bench) with(ctx context.Context, run func(context.Context) error) (err 
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
 
+// topics returns the brokers, with a pair of topics that have a name of their own.
+func (b *bench) topics(name string) broker.Config {
+	topics := b.brokers
+	topics.TripsTopic, topics.FaresTopic = name+".trips", name+".fares"
+	return topics
+}
+
 // natsProcess returns the id of nats-server's process.
 func (b *bench) natsProcess() (int, error) {
 	pid, err := os.ReadFile(b.path("brokers/nats.pid"))
@@ -80,4 +89,25 @@ func median[T any](runs []T, measure func(T) float64) float64 {
 	}
 	slices.Sort(values)
 	return values[len(values)/2]
+}
+
+// printHeader starts a table in Markdown.
+func printHeader(columns ...string) {
+	fmt.Printf("| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat(" --- |", len(columns)))
+}
+
+// folderBytes returns the size of a folder's files. One with several links counts once.
+func folderBytes(dir string) (bytes int) {
+	var counted []fs.FileInfo
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err != nil || info.IsDir() { // The worker deletes files meanwhile.
+			return nil
+		}
+		if !slices.ContainsFunc(counted, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+			counted = append(counted, info)
+			bytes += int(info.Size())
+		}
+		return nil
+	})
+	return bytes
 }

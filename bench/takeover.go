@@ -9,23 +9,23 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
 // takeover measures the longest silence in the predictions when their worker ends
-// and a standby takes over, with the default settings and about 1,000 rides a second.
+// and a standby takes over, with the default settings and 1,000 rides a second.
 func (b *bench) takeover(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	go func() { cancel(b.trickle(ctx)) }()
+	go func() { cancel(publish(ctx, b.brokers, next(generated(b.rides), b.rides, asWhole), 1000)) }()
 	output, err := broker.DialNATS(ctx, b.brokers)
 	if err != nil {
 		return err
 	}
 	defer output.Close()
 	var workers []*process
+	started := 0
 	defer func() {
 		for _, w := range workers {
 			w.stop()
@@ -37,7 +37,9 @@ func (b *bench) takeover(ctx context.Context) error {
 		var silences []float64
 		for range b.rounds {
 			for len(workers) < 2 {
-				w, err := start(command(ctx, b.path("tipstream"), append(flags(b.brokers), "run", "--data", b.path("data"))...))
+				started++
+				own := []string{"run", "--data", b.path("data"), "--state-dir", b.path(fmt.Sprint("state", started))}
+				w, err := start(command(ctx, b.path("tipstream"), append(flags(b.brokers), own...)...))
 				if err != nil {
 					return err
 				}
@@ -58,11 +60,6 @@ func (b *bench) takeover(ctx context.Context) error {
 		fmt.Printf("| signal %d | %.2f | %.2f |\n", signal, median(silences, func(s float64) float64 { return s }), slices.Max(silences))
 	}
 	return nil
-}
-
-// trickle sends rides until the context ends.
-func (b *bench) trickle(ctx context.Context) error {
-	return publishRides(ctx, b.brokers, b.rides, 20, 10*time.Millisecond, func(*event.Ride) {})
 }
 
 // owner lets the group settle, and returns the worker that has the shard.
