@@ -33,8 +33,9 @@ func (d *database) pebbleOptions() *pebble.Options {
 		// as soon as the edits in it outnumber the tables.
 		MaxManifestFileSize: 1,
 
-		LBaseMaxBytes:             16 << 20,
-		L0CompactionThreshold:     8,
+		LBaseMaxBytes: 16 << 20,
+		// Live rides overlap those of the last few minutes, which each compaction stores again.
+		L0CompactionThreshold:     24,
 		L0CompactionFileThreshold: 64,
 		// A write that waited for a compaction would wait for ever if that failed.
 		L0StopWritesThreshold: math.MaxInt32,
@@ -52,15 +53,18 @@ func (d *database) pebbleOptions() *pebble.Options {
 	for level := range options.Levels {
 		options.TargetFileSizes[level] = tableBytes
 		options.Levels[level] = pebble.LevelOptions{
-			BlockSize:      16 << 10,
+			BlockSize:      8 << 10,
 			IndexBlockSize: 256 << 10,
 			FilterPolicy:   bloom.FilterPolicy(10),
-			Compression:    func() *sstable.CompressionProfile { return sstable.NoCompression },
+			// Zstandard would save a quarter more, but double the cost of a look-up that misses the cache.
+			Compression: func() *sstable.CompressionProfile { return sstable.MinLZCompression },
 		}
 	}
 	options.Experimental.FileCacheShards = 1
-	options.Experimental.ReadSamplingMultiplier = -1                            // Reading must not cause tables to be stored again.
-	options.Experimental.DisableIngestAsFlushable = func() bool { return true } // That needs the log.
+	// Reading must not cause tables to be stored again.
+	options.Experimental.ReadSamplingMultiplier = -1
+	// That would need the log.
+	options.Experimental.DisableIngestAsFlushable = func() bool { return true }
 	options.Experimental.SpanPolicyFunc = func(first []byte) (pebble.SpanPolicy, []byte, error) {
 		return pebble.SpanPolicy{}, d.extents.tableLimit(first), nil
 	}
