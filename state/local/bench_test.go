@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"syscall"
@@ -32,10 +33,11 @@ var loads = []load{
 	{name: "backlog", rides: 2_000_000, perWrite: 50_000, writesPerSave: 10, perSecond: 6},
 	{name: "strays", rides: 2_000_000, perWrite: 50_000, writesPerSave: 10, perSecond: 6, strays: true},
 	{name: "descending", rides: 2_000_000, perWrite: 50_000, writesPerSave: 10, perSecond: -6, strays: true},
-	{name: "rewritten", rides: 1_500_000, perWrite: 50_000, writesPerSave: 10, perSecond: 6, strays: true, rewritten: true},
+	{name: "rewritten", rides: 1_500_000, perWrite: 50_000, writesPerSave: 10, perSecond: 6, rewritten: true},
 	{name: "crowded", rides: 2_000_000, perWrite: 50_000, writesPerSave: 10, perSecond: 300, strays: true},
 	{name: "live", rides: 600_000, perWrite: 1_000, writesPerSave: 1, perSecond: 100},
 	{name: "live-strays", rides: 600_000, perWrite: 1_000, writesPerSave: 1, perSecond: 100, strays: true},
+	{name: "live-slow", rides: 120_000, perWrite: 60, writesPerSave: 1, perSecond: 6},
 	{name: "small-budget", rides: 500_000, perWrite: 10, writesPerSave: 5_000, perSecond: 6, strays: true},
 }
 
@@ -83,6 +85,16 @@ func rideValues() (values [][]byte) {
 		values = append(values, append(value, noise(random, 48)...))
 	}
 	return values
+}
+
+func withValues(keys []rideKey, values [][]byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func([]byte, []byte) bool) {
+		for k := range keys {
+			if !yield(keys[k][:], values[k%len(values)]) {
+				return
+			}
+		}
+	}
 }
 
 // cost is what it took to store a load.
@@ -154,6 +166,7 @@ func BenchmarkWrite(b *testing.B) {
 				b.ReportMetric(float64(cpuTime(b)-before)/float64(c.keys), "cpu-ns/key")
 				b.ReportMetric(float64(c.uploaded)/float64(c.written), "uploaded/written")
 				b.ReportMetric(float64(c.kept)/float64(l.rides), "disk-B/ride")
+				b.ReportMetric(float64(c.uploaded)/float64(len(writes)/l.writesPerSave), "B/checkpoint")
 				b.ReportMetric(float64(c.files), "files")
 				b.ReportMetric(float64(c.manifest), "manifest-B")
 			}
@@ -192,6 +205,30 @@ func BenchmarkGet(b *testing.B) {
 			}
 			b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "cpu-ns/op")
 		})
+	}
+}
+
+// BenchmarkRewriteInReverse reads each ride and writes it again, as when all fares follow all trips backwards.
+func BenchmarkRewriteInReverse(b *testing.B) {
+	l := load{rides: 1_000_000, perWrite: 50_000, writesPerSave: 10, perSecond: 6, strays: true}
+	writes, values := l.writes(), rideValues()
+	for b.Loop() {
+		s := newArchive().open(b, newDir(b), nil)
+		l.fill(b, s, writes)
+		before := cpuTime(b)
+		for i, keys := range slices.Backward(writes) {
+			for n := (i+1)*l.perWrite - 1; n >= i*l.perWrite; n-- {
+				key := l.key(n)
+				if value, err := s.Get(key[:]); value == "" {
+					b.Fatalf("key %x is missing: %v", key, err)
+				}
+			}
+			s.Write(withValues(keys, values))
+		}
+		_, err := s.Checkpoint().Files()
+		require.NoError(b, err)
+		b.ReportMetric(float64(cpuTime(b)-before)/float64(l.rides), "cpu-ns/ride")
+		s.Close()
 	}
 }
 

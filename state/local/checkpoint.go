@@ -21,7 +21,7 @@ func (s *Store) Checkpoint() *Checkpoint {
 	c := &Checkpoint{store: s}
 	c.wait = s.attempt(func() error {
 		if s.changed {
-			taken, err := s.database.snapshot()
+			taken, err := s.database.snapshot(s.running)
 			if err != nil {
 				return err
 			}

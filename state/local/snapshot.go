@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"path"
 	"slices"
 	"strings"
@@ -46,8 +47,11 @@ func (s *snapshot) addSmall(name string, data []byte) {
 }
 
 // snapshot returns the files that have all that has been written. The caller must release it.
-func (d *database) snapshot() (*snapshot, error) {
+func (d *database) snapshot(ctx context.Context) (*snapshot, error) {
 	if err := d.pebble.Flush(); err != nil {
+		return nil, err
+	}
+	if err := d.mergeSmallTables(ctx); err != nil {
 		return nil, err
 	}
 	if err := d.pebble.Checkpoint(snapshotDir); err != nil {
