@@ -74,7 +74,7 @@ func (l load) writes() (writes [][]rideKey) {
 	return writes
 }
 
-// rideValues returns values like the join's: two ids in hex, small numbers, and coordinates.
+// rideValues returns values of the size of the join's. They do not compress, where real ones shrink by a quarter.
 func rideValues() (values [][]byte) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 13_001 {
