@@ -28,7 +28,7 @@ func (d *database) pebbleOptions() *pebble.Options {
 		DisableWAL:         true,
 		CacheSize:          cacheBytes,
 		MemTableSize:       memtableBytes,
-		MaxOpenFiles:       256,
+		MaxOpenFiles:       1000,
 		// Each checkpoint stores the MANIFEST whole. With this, Pebble starts a new one
 		// as soon as the edits in it outnumber the tables.
 		MaxManifestFileSize: 1,
@@ -54,7 +54,7 @@ func (d *database) pebbleOptions() *pebble.Options {
 		options.TargetFileSizes[level] = tableBytes
 		options.Levels[level] = pebble.LevelOptions{
 			BlockSize:      8 << 10,
-			IndexBlockSize: 256 << 10,
+			IndexBlockSize: 4 << 10,
 			FilterPolicy:   bloom.FilterPolicy(10),
 			// Zstandard would save a quarter more, but double the cost of a look-up that misses the cache.
 			Compression: func() *sstable.CompressionProfile { return sstable.MinLZCompression },
