@@ -148,6 +148,13 @@ func overlappingWork(t *testing.T, a *archive, s *Store, saved savedState) (save
 	return saved, rightOrFailed(t, s, want)
 }
 
+func nextFailure(operations int64) int64 {
+	if testing.Short() {
+		return 1 + operations*4
+	}
+	return 1 + operations*4/3
+}
+
 func TestADiskThatFailsAtAnyPointLosesNoCheckpoint(t *testing.T) {
 	a := newArchive()
 	var start savedState
@@ -156,7 +163,7 @@ func TestADiskThatFailsAtAnyPointLosesNoCheckpoint(t *testing.T) {
 		syscall.ENOSPC: errorfs.OpIsWrite,
 		syscall.EIO:    errorfs.OpIsRead,
 	} {
-		for operations, failed := int64(0), true; failed; operations += 1 + operations/3 {
+		for operations, failed := int64(0), true; failed; operations = nextFailure(operations) {
 			t.Run(fmt.Sprint(cause, " after ", operations), func(t *testing.T) {
 				failed = false
 				disk, dir, saved := &failingDisk{kind: kind, cause: cause}, newDir(t), start

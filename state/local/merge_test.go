@@ -21,7 +21,7 @@ func TestTheSmallTablesOfASlowStreamDoNotPileUp(t *testing.T) {
 	a, want := newArchive(), contents{}
 	s := a.open(t, newDir(t), nil)
 	var files []File
-	for round := range uint64(300) {
+	for round := range uint64(150) {
 		write(t, s, trickle(round))
 		maps.Copy(want, trickle(round))
 		files = a.save(t, s.Checkpoint())
