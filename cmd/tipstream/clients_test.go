@@ -40,10 +40,13 @@ func TestOtherClients(t *testing.T) {
 			}
 			s.ends(0, s.launch(keyed.String(), "kcat", "-P", "-b", kafka, "-t", name+".fares", "-K", "\t"))
 
-			status := s.awaitStatus(func(status stream.Status) bool { return status.Fares.Read == 1001 && status.Lag == 0 })
-			assert.Equal(t, [3]int64{501, 500, 500}, [3]int64{status.Predictions, status.Settled, status.Fares.Settling})
-			testbed.Eventually(t, "the Python subscriber", func() bool { return strings.Count(subscriber.stdout.String(), "\n") == 501 })
-			assert.Contains(t, subscriber.stdout.String(), "'7A21' at 2025-01-15 18:30:00: $")
+			status := s.awaitStatus(func(status stream.Status) bool { return status.Fares.Read == 1003 && status.Lag == 0 })
+			assert.Equal(t, [3]int64{501, 501, 501}, [3]int64{status.Predictions, status.Settled, status.Fares.Settling})
+			assert.EqualValues(t, 1, status.Fares.Revising)
+			testbed.Eventually(t, "the Python subscriber", func() bool {
+				return strings.Count(subscriber.stdout.String(), "predictions: ") == 501
+			})
+			assert.Regexp(t, `'7A21' at 2025-01-15 18:30:00: fare \$17.00`, subscriber.stdout.String())
 			consumed := s.ends(0, s.launch("", "kcat", "-C", "-e", "-q", "-b", kafka, "-t", name+".trips"))
 			assert.Equal(t, 501, strings.Count(consumed.stdout.String(), "\n"))
 		})

@@ -1,4 +1,4 @@
-"""Print each prediction: python subscribe.py [URL] [NAME]."""
+"""Print each ride as it is predicted, settled and revised: python subscribe.py [URL] [NAME]."""
 
 import asyncio
 import json
@@ -9,11 +9,13 @@ import nats
 
 async def main(url: str = "nats://127.0.0.1:4222", name: str = "taxi") -> None:
     async with await nats.connect(url) as connection:
-        # An ordered consumer starts at the first prediction and misses none.
-        subscription = await connection.jetstream().subscribe(f"{name}.predictions.*", ordered_consumer=True)
+        # An ordered consumer starts at the first message and misses none. The pattern matches every subject of rides.
+        subscription = await connection.jetstream().subscribe(f"{name}.*.*", ordered_consumer=True)
         async for message in subscription.messages:
             ride = json.loads(message.data)
-            print(f"{ride['medallion']!r} at {ride['pickup_datetime']}: ${ride['predicted_tip']:.2f}", flush=True)
+            feed = message.subject.split(".")[1]
+            amounts = f"fare ${ride['fare_amount']:.2f}, predicted tip ${ride['predicted_tip']:.2f}"
+            print(f"{feed}: {ride['medallion']!r} at {ride['pickup_datetime']}: {amounts}", flush=True)
 
 
 asyncio.run(main(*sys.argv[1:]))
