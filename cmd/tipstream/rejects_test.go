@@ -212,3 +212,26 @@ func TestRejectsOfAStoppedPipelineStayHistoryWhenRetried(t *testing.T) {
 	ride := decodeLines[event.Prediction](t, s.ok("subscribe", "--medallion=C", "--count=1"))[0]
 	assert.True(t, ride.Replay.Value)
 }
+
+func TestTheCorrectionsOfAFileAreRetriedLive(t *testing.T) {
+	s := newShell(t)
+	s.env = append(s.env, "TIPSTREAM_DATA=data")
+	rides := func(tipOfB string) string {
+		return "medallion,hack_license,pickup_datetime,trip_distance,fare_amount,tip_amount\n" +
+			"A,D1,2013-01-01 15:11:48,2,10,1\nB,D1,2013-01-01 15:11:48,2,10," + tipOfB + "\n"
+	}
+	s.write("first.csv", rides("2"))
+	s.write("second.csv", rides("3"))
+	s.ok("run", "first.csv")
+	s.ok("run", "second.csv")
+	s.serve("run")
+
+	corrections := []string{"--reason=duplicate", "--detail=a file does not revise it", "--live"}
+	assert.Equal(t, "0 trips, 0 fares, 1 forgotten", s.retry(0, "", append(corrections, "--remember=1ns")...))
+	assert.Equal(t, "0 trips, 1 fares", s.retry(0, "", corrections...))
+	ride := decodeLines[event.Prediction](t, s.ok("subscribe", "revised", "--count=1"))[0]
+	assert.Equal(t, "B", ride.Trip.Medallion)
+	assert.Equal(t, event.Cents(300), ride.Fare.Tip)
+	assert.Equal(t, "0 trips, 0 fares, 4 known", s.retry(0, "", "--reason=duplicate", "--live"))
+	s.awaitPredictions(2)
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/outlog"
 )
@@ -49,4 +51,33 @@ func TestSubscribePrintsRevisions(t *testing.T) {
 	table := s.ok("subscribe", "revised", "--count=1", "--medallion=7A21", "--format=table")
 	assert.Regexp(t, `tip  revision\n.*7A21.* 3\n$`, table)
 	assert.Regexp(t, `,revision\n.*7A21.*,3\n$`, s.ok("subscribe", "revised", "--count=1", "--format=csv"))
+}
+
+func TestAPipelineFromBeforeRevisionsPublishesACorrectedFare(t *testing.T) {
+	s := newShell(t).withBrokers()
+	worker := s.serve("run")
+	s.ends(0, s.pipe(aTrip, "publish", "trips"))
+	s.ends(0, s.pipe(fareOf("7A21", "10")+"\n"+aTip, "publish", "fares"))
+	s.awaitStatus(func(status stream.Status) bool { return status.Settled == 1 })
+	s.interrupt(0, worker)
+
+	nats, err := broker.DialNATS(t.Context(), s.brokers)
+	require.NoError(t, err)
+	defer nats.Close()
+	output, err := nats.JetStream.Stream(t.Context(), nats.Stream())
+	require.NoError(t, err)
+	older := output.CachedInfo().Config
+	older.Subjects = slices.DeleteFunc(older.Subjects, func(s string) bool { return s == nats.Subject(broker.Revised) })
+	_, err = nats.JetStream.UpdateStream(t.Context(), older)
+	require.NoError(t, err)
+
+	s.serve("run")
+	s.ends(0, s.pipe(fareOf("7A21", "12"), "publish", "fares"))
+	ride := decodeLines[event.Prediction](t, s.ok("subscribe", "revised", "--count=1"))[0]
+	assert.Equal(t, event.IntOf(1), ride.Revision)
+	assert.Equal(t, event.Cents(1200), ride.Fare.Amount)
+	assert.Equal(t, event.Cents(130), ride.Fare.Tip)
+	status := s.awaitStatus(func(status stream.Status) bool { return status.Fares.Revising == 1 })
+	assert.EqualValues(t, 1, status.Predictions)
+	assert.Contains(t, s.ok("status", "--format=csv"), "fares,3,1,1,0,0,0,0,1\n")
 }
