@@ -97,8 +97,9 @@ func TestHistoriesAreFoundForFewCabsAndForMany(t *testing.T) {
 }
 
 func TestARecordMustNotUndoALaterChange(t *testing.T) {
+	inFull := strings.NewReplacer("fare", `"fare_amount"`, "tip", `"tip_amount"`, "total", `"total_amount"`)
 	rideOf := func(fields string) (ride event.Ride) {
-		fields = strings.NewReplacer("fare", `"fare_amount"`, "tip", `"tip_amount"`, "total", `"total_amount"`).Replace(fields)
+		fields = inFull.Replace(fields)
 		require.NoError(t, event.RideColumns.ParseJSON([]byte("{"+fields+"}"), &ride))
 		return ride
 	}
