@@ -176,3 +176,9 @@ func (p *Pipeline) storedRide(ctx context.Context, shard int, id event.ID, from 
 	}
 	return ride, nil
 }
+
+// Remember returns how long the pipeline can revise a ride that has settled.
+func (p *Pipeline) Remember(ctx context.Context) (time.Duration, error) {
+	identity, err := p.store.Identity(ctx)
+	return identity.Remember, err
+}

@@ -171,6 +171,20 @@ func TestMisplacedHalvesJoinWhenRetried(t *testing.T) {
 	assert.Equal(t, "0 trips, 0 fares, 3 known", s.retry(0, ""))
 }
 
+func TestTheHalvesOfAForgottenRideAreNotRetried(t *testing.T) {
+	s := newShell(t).withBrokers()
+	s.serve("run", "--remember=1ms")
+	with := func(half, fields string) string { return strings.Replace(half, "}", ","+fields+"}", 1) }
+	s.produce(event.Trips, "", aTrip, with(aTrip, `"passenger_count":"$2"`))
+	s.produce(event.Fares, "", with(aFare, `"tip_amount":1`), with(aFare, `"tolls_amount":"$5"`))
+	s.awaitRejects(2)
+	s.awaitStatus(func(status stream.Status) bool { return status.Settled == 1 && status.Remembered.Rides == 0 })
+
+	mended := strings.ReplaceAll(s.ok("rejects", "list"), "$", "")
+	assert.Equal(t, "0 trips, 0 fares, 2 forgotten", s.retry(0, mended, "-"))
+	assert.Equal(t, "1 trips, 1 fares", s.retry(0, mended, "-", "--force", "--dry-run"))
+}
+
 func TestATruncatedRecordIsSentWholeOrNotAtAll(t *testing.T) {
 	s := newShell(t).withBrokers()
 	s.serve("run")
@@ -227,7 +241,6 @@ func TestTheCorrectionsOfAFileAreRetriedLive(t *testing.T) {
 	s.serve("run")
 
 	corrections := []string{"--reason=duplicate", "--detail=a file does not revise it", "--live"}
-	assert.Equal(t, "0 trips, 0 fares, 1 forgotten", s.retry(0, "", append(corrections, "--remember=1ns")...))
 	assert.Equal(t, "0 trips, 1 fares", s.retry(0, "", corrections...))
 	ride := decodeLines[event.Prediction](t, s.ok("subscribe", "revised", "--count=1"))[0]
 	assert.Equal(t, "B", ride.Trip.Medallion)

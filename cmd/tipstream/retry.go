@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -43,7 +42,6 @@ malformed, or cannot be had whole, is left out too, and then the exit code is 1.
 	cmd.Flags().BoolVar(&retry.DryRun, "dry-run", false, "say what would be sent, and send nothing")
 	cmd.Flags().BoolVar(&retry.Live, "live", false, "send records of replayed files as live ones, which can revise rides")
 	cmd.Flags().BoolVar(&retry.Force, "force", false, "send records without comparing them with their rides")
-	cmd.Flags().DurationVar(&retry.Remember, "remember", 7*24*time.Hour, "how long the pipeline can revise a settled ride")
 	return cmd
 }
 
@@ -63,6 +61,9 @@ func (a *app) retry(ctx context.Context, retry rejects.Retry, flags *rejectFlags
 	}
 	return a.withTopics(ctx, func(pipeline *stream.Pipeline, kafka *broker.Kafka) error {
 		retry.NATS, retry.Kafka = pipeline.NATS, kafka
+		if retry.Remember, err = pipeline.Remember(ctx); err != nil {
+			return err
+		}
 		entries := rejects.FromStream(ctx, pipeline.NATS, filter)
 		if file != nil {
 			entries = rejects.FromFile(file, pipeline.Topics(), filter)
