@@ -40,8 +40,8 @@ func (s *shell) reviseTips(rides ...event.Prediction) {
 	require.NoError(s.t, into.Maintain())
 }
 
-const countRevised = "SELECT count(*) a, count(DISTINCT id) b, count(*) FILTER (WHERE revision = 1 AND tip_amount = 77) c " +
-	"FROM rides"
+const countRevised = "SELECT count(*) a, count(DISTINCT id) b, " +
+	"count(*) FILTER (WHERE revision = 1 AND tip_amount = 77) c FROM rides"
 
 func TestPythonReadsEachRideAtItsLastRevision(t *testing.T) {
 	s, load := newShell(t), newRevisedLoad(*revisedLakeRides)
@@ -72,8 +72,8 @@ func TestARevisionKeepsWhatPythonHasChanged(t *testing.T) {
 	rides := ridesIn(t, s.path("lake"))
 	s.change(fmt.Sprintf(`from deltalake import Field
 from deltalake.schema import ArrayType, PrimitiveType
-t.alter.add_columns([Field("note", "string"), Field("seen", "timestamp_ntz"), Field("cost", PrimitiveType("decimal(20,3)")),
-    Field("labels", ArrayType(PrimitiveType("string")))])
+t.alter.add_columns([Field("note", "string"), Field("seen", "timestamp_ntz"),
+    Field("cost", PrimitiveType("decimal(20,3)")), Field("labels", ArrayType(PrimitiveType("string")))])
 t.update({"note": "id", "seen": "pickup_datetime", "cost": "fare_amount", "labels": "make_array(id, medallion)"})
 t.delete("id = '%s'")
 t.alter.set_table_properties({"delta.enableChangeDataFeed": "true"})`, rides[0].ID))

@@ -30,7 +30,7 @@ type revisedLoad struct {
 	revisions int64
 }
 
-const lastRevisions = "id, coalesce(revision, 0), fare_amount, tip_amount, total_amount"
+const lastRevisions = "id, revision, fare_amount, tip_amount, total_amount"
 
 func newRevisedLoad(rides int) *revisedLoad {
 	load, random := &revisedLoad{}, rand.New(rand.NewPCG(1, 1))

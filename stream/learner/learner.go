@@ -220,7 +220,8 @@ func (l *Learner) lessonIn(message *broker.Message, ride *event.Prediction) (mod
 	if ride.UnmarshalJSON(message.Data) != nil || !l.Policy.Admits(ride) {
 		return model.Lesson{}, false
 	}
-	return model.Lesson{ID: ride.ID, Revision: ride.Revision.Value, Example: model.ExampleOf(ride), Revises: revises}, true
+	example := model.ExampleOf(ride)
+	return model.Lesson{ID: ride.ID, Revision: ride.Revision.Value, Example: example, Revises: revises}, true
 }
 
 // checkIn gives way to a model that has been promoted, or else publishes what is new.
