@@ -101,14 +101,13 @@ func (s *shell) runWithRevisions(load *revisedLoad) (reports map[string]string) 
 
 	server = s.serve(run...)
 	s.ends(0, s.pipe(string(load.changes[1]), "publish", "fares"))
-	s.awaitStatus(func(status stream.Status) bool { return status.Lag == 0 && status.Fares.Revising == load.revisions })
+	s.awaitStatus(func(status stream.Status) bool { return status.Lag == 0 && status.Fares.Read == rides+load.revisions })
 	reports = map[string]string{}
 	for _, r := range report.Catalogue {
 		reports[r.Name] = s.report(r.Name)
 	}
 	lake := decodeLines[stream.Status](s.t, s.interrupt(0, server).stdout.String())[0].Lake
 	assert.Equal(s.t, [2]int64{rides, 0}, [2]int64{lake.Rides, lake.RevisionsLeftOut})
-	s.t.Logf("%d rides, %d revisions, %d commits", rides, load.revisions, lake.Version+1)
 	return reports
 }
 
