@@ -118,17 +118,20 @@ func (f Fare) MarshalJSON() ([]byte, error) { return FareColumns.AppendSparseJSO
 // UnmarshalJSON reads a fare as it travels on Kafka.
 func (f *Fare) UnmarshalJSON(data []byte) error {
 	err := FareColumns.ParseJSON(data, f)
-	if errors.Is(err, MissingError("fare_amount")) && f.onlyTips() {
+	if errors.Is(err, MissingError("fare_amount")) && f.onlySettles() {
 		return nil
 	}
 	return err
 }
 
-// onlyTips reports whether the fare brings a tip and no charge. One that has other charges but no
-// amount is more likely to have misnamed it.
-func (f *Fare) onlyTips() bool {
-	tip := Fare{Key: f.Key, Vendor: f.Vendor, Payment: f.Payment, Tip: f.Tip, Total: f.Total}
-	return f.Tip.Valid && *f == tip
+// onlySettles reports whether the fare brings no charge, but a tip or a payment that records none.
+// One that has other charges but no amount is more likely to have misnamed it.
+func (f *Fare) onlySettles() bool {
+	settlement := Fare{Key: f.Key, Vendor: f.Vendor, Payment: f.Payment, Tip: f.Tip}
+	if f.Tip.Valid {
+		settlement.Total = f.Total
+	}
+	return *f == settlement && (f.Tip.Valid || f.RecordsNoTip())
 }
 
 // ParseKey checks the JSON of a trip or a fare and returns its key.

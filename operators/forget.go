@@ -12,6 +12,8 @@ type Remembered struct {
 	Bytes int64 `json:"bytes"`
 	// ForgottenEarly counts the rides and the ids that went because the state had reached its cap.
 	ForgottenEarly int64 `json:"forgotten_early"`
+	// ForgottenIDs counts the ids among those, whose rides may be counted again.
+	ForgottenIDs int64 `json:"forgotten_ids"`
 }
 
 // Add adds another shard's counts.
@@ -20,11 +22,12 @@ func (r *Remembered) Add(other Remembered) {
 	r.IDs += other.IDs
 	r.Bytes += other.Bytes
 	r.ForgottenEarly += other.ForgottenEarly
+	r.ForgottenIDs += other.ForgottenIDs
 }
 
 func (j *join) remembered() Remembered {
 	usage := &j.rides.usage
-	return Remembered{usage[settled].rides, usage[onlyID].rides, usage.bytes(), j.forgottenEarly}
+	return Remembered{usage[settled].rides, usage[onlyID].rides, usage.bytes(), j.forgottenEarly, j.forgottenIDs}
 }
 
 // full reports whether what cannot be forgotten has reached the cap.
@@ -44,7 +47,7 @@ func (j *join) forget(reached [2]Millis) bool {
 	}
 	// Ids are small and keep a file from counting twice, so they go last. But they must
 	// leave room for the latest rides, which are the likeliest to come again.
-	if j.rides.usage[onlyID].bytes > j.MaxStateBytes/2 {
+	if j.rides.usage[onlyID].bytes > j.MaxStateBytes/8*7 {
 		return j.forgetOldest(rideIDs, true) || j.forgetOldest(settledRides, true)
 	}
 	return j.forgetOldest(settledRides, true) || j.forgetOldest(rideIDs, true)
@@ -65,6 +68,9 @@ func (j *join) forgetOldest(name queueName, early bool) bool {
 	}
 	if early {
 		j.forgottenEarly++
+	}
+	if e.stage == onlyID {
+		j.forgottenIDs++
 	}
 	if e.stage == onlyID || !e.fromFile {
 		j.rides.remove(&e)

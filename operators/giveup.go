@@ -37,7 +37,7 @@ func (j *join) expire(reached [2]Millis) (out *Output, ok bool) {
 		}
 		detail := fmt.Sprintf("no %s came within the window of %s", side.Other().Half(), j.Window)
 		if side == event.Fares && e.tipOnly {
-			detail = fmt.Sprintf("it has a tip but no fare_amount, its ride is not remembered, "+
+			detail = fmt.Sprintf("it has no fare_amount, its ride is not remembered, "+
 				"and no fare came within the window of %s", j.Window)
 		}
 		return j.giveUp(&e, side, windowPassed, detail), true

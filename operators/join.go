@@ -28,6 +28,7 @@ type join struct {
 	rejects        rejectWindow
 	published      published
 	forgottenEarly int64
+	forgottenIDs   int64
 	lostRecords    int64               // see forgetRecordsFrom
 	noMedallion    func(vendor string) // is told of each record that lacks one
 
@@ -152,7 +153,7 @@ func (j *join) addHalf(e *entry, at event.Position, r *Record) *Output {
 	e.stage, e.halves[side] = waiting, r.packed
 	e.waits[side] = wait{at: at, since: r.Arrived, replay: r.Replay, misplaced: r.Misplaced}
 	if side == event.Fares {
-		e.tipOnly, e.final = r.tipOnly, r.tipped
+		e.tipOnly, e.final = r.tipOnly, r.tipped || r.tipOnly
 	}
 	j.countWaiting(&e.waits[side], 1)
 	if e.whole() {

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -124,4 +125,16 @@ func TestABillTooLargeToReadIsNull(t *testing.T) {
 	p := ride(t, "", `,"tolls_amount":9e9,"surcharge":9e9`)[0].Ride
 	assert.False(t, p.AmountBeforeTip.Valid)
 	assert.NoError(t, new(event.Prediction).UnmarshalJSON(event.PredictionColumns.AppendJSON(nil, &p)))
+}
+
+func TestASettlementThatItsRevisionOvertookIsStillPublished(t *testing.T) {
+	w := newWorld(t, Defaults(), 1)
+	w.play("trip A", "fare A", "fare A tip=1", "fare A tip=2")
+	require.Equal(t, event.Settled, w.stream[1].Kind)
+	w.stream = slices.Delete(w.stream, 1, 2)
+	w.restart()
+	w.play()
+	require.Len(t, w.stream, 3)
+	assert.True(t, w.stream[2].Settles())
+	assert.Equal(t, event.Cents(200), w.stream[2].Ride.Fare.Tip)
 }

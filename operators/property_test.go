@@ -119,7 +119,12 @@ func batchJoin(t *testing.T, feed []sent) (rides map[string]string, lone [2]int6
 		if halves[s.side][s.ride] == nil {
 			halves[s.side][s.ride] = fields{}
 		}
-		maps.Copy(halves[s.side][s.ride], s.fields)
+		half := halves[s.side][s.ride]
+		tip, overtook := half["tip_amount"], half["fare_amount"] == "" && s.fields["fare_amount"] != ""
+		maps.Copy(half, s.fields)
+		if overtook && tip != "" && half["tip_amount"] == "0" {
+			half["tip_amount"] = tip
+		}
 	}
 	rides = map[string]string{}
 	for number, fare := range halves[event.Fares] {

@@ -37,10 +37,12 @@ type published struct {
 type publishedRide struct {
 	predicted  bool          // since the checkpoint
 	settlement event.Outcome // awaited, tipped or untipped
-	revision   int64
-	pickup     int64
-	score      string // packed [event.ScoreColumns]
-	content    uint64 // see [published.contentOf]; 0 if it is not known
+	// settledUntipped is set if it settled with no tip, whatever came later.
+	settledUntipped bool
+	revision        int64
+	pickup          int64
+	score           string // packed [event.ScoreColumns]
+	content         uint64 // see [published.contentOf]; 0 if it is not known
 }
 
 func newPublished() published {
@@ -51,11 +53,30 @@ func newPublished() published {
 // checkpoint was taken: the receipt and the JSON of each message. Call it before
 // the first Advance.
 func (p *Pipeline) Recover(messages iter.Seq2[event.Receipt, []byte]) {
+	unsettled := map[event.ID]bool{} // by all but their revisions
 	for r, message := range messages {
+		if r.Replaces() && p.join.published.rides[r.ID].settlement == event.TipAwaited {
+			unsettled[r.ID] = true
+		} else if r.Settles() {
+			delete(unsettled, r.ID)
+		}
 		p.join.published.add(r, message)
+	}
+	for id := range unsettled {
+		p.join.checkSettled(id)
 	}
 	for _, side := range event.Sides {
 		p.join.dropGivenUp(side)
+	}
+}
+
+// checkSettled takes a ride whose revision shows it settled. Unless the checkpoint does too, NATS stored the
+// revision but not the settlement, which is then still to be published.
+func (j *join) checkSettled(id event.ID) {
+	was := j.published.rides[id]
+	if j.rides.get(rideKey{id, was.pickup}).stage != settled {
+		was.settlement = event.TipAwaited
+		j.published.rides[id] = was
 	}
 }
 
@@ -94,7 +115,7 @@ func (j *join) recount(side event.Side, r *Record, outcome event.Outcome) {
 		return
 	}
 	// If it would change the ride, the record that it repeats is still to come, and must not pass for a repeat.
-	if merged, _ := j.merge(side, e.halves[side], r); merged == e.halves[side] {
+	if merged, _ := j.merge(&e, side, r); merged == e.halves[side] {
 		j.noteRepeat(&e, side, r)
 	}
 }
@@ -116,6 +137,7 @@ func (p *published) add(r event.Receipt, message []byte) {
 	if r.Outcome != event.TipAwaited {
 		was.settlement = r.Outcome
 	}
+	was.settledUntipped = was.settledUntipped || r.Settles() && r.Outcome == event.TipMissed
 	if ride := &p.scratch; ride.UnmarshalJSON(message) == nil {
 		p.buffer = event.ScoreColumns.Pack(p.buffer[:0], ride)
 		was.score = string(p.buffer)

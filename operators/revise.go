@@ -11,12 +11,16 @@ import (
 // change takes a record of a half that its ride has already. The first rule that fits decides.
 func (j *join) change(e *entry, at event.Position, r *Record) *Output {
 	side := at.Side
-	merged, closesFare := j.merge(side, e.halves[side], r)
 	completesFare := side == event.Fares && e.tipOnly && !r.tipOnly
+	merged, closesFare := j.merge(e, side, r)
 	switch {
-	case merged == e.halves[side] || e.hasSeen(side, r.packed):
+	case merged == e.halves[side]:
 		j.noteRepeat(e, side, r)
 		return j.reject(at, repeated, fmt.Sprintf("ride %s already has its %s", e.id, side.Half()), r)
+	case e.hasSeen(side, r.packed):
+		fields := strings.Join(differences(side, e.halves[side], merged), ", ")
+		detail := fmt.Sprintf("ride %s has had this %s before, so it is taken for a retry: %s", e.id, side.Half(), fields)
+		return j.reject(at, repeated, detail, r)
 	case closesFare && e.awaitsTip(), completesFare:
 		return j.apply(e, event.Merge{At: at, Outcome: event.RecordSettling}, r, merged)
 	case r.Replay == 0:
@@ -28,17 +32,21 @@ func (j *join) change(e *entry, at event.Position, r *Record) *Output {
 	}
 }
 
-// merge returns a packed half with the fields of a later record laid over it. It also reports whether
+// merge returns a ride's packed half with the fields of a later record laid over it. It also reports whether
 // the record brings a tip, or a payment type that records none.
-func (j *join) merge(side event.Side, half string, r *Record) (merged string, closesFare bool) {
+func (j *join) merge(e *entry, side event.Side, r *Record) (merged string, closesFare bool) {
+	half := e.halves[side]
 	if r.packed == half {
 		return half, false
 	}
 	ride := &j.out.Ride.Ride
 	*ride = event.Ride{}
 	key := *unpackHalf(ride, side, half)
-	payment := ride.Fare.Payment
+	payment, tip := ride.Fare.Payment, ride.Fare.Tip
 	*unpackHalf(ride, side, r.packed) = key // The record may spell a time in the repeated hour in another way.
+	if e.tipOnly && !r.tipOnly && tip.Valid && ride.Fare.Tip.Cents == 0 {
+		ride.Fare.Tip = tip // The tip overtook its fare, whose 0 is only a default.
+	}
 	j.buffer = packHalf(j.buffer[:0], ride, side)
 	return string(j.buffer), r.tipped || ride.Fare.Payment != payment && ride.Fare.RecordsNoTip()
 }
@@ -54,7 +62,11 @@ func (j *join) noteRepeat(e *entry, side event.Side, r *Record) {
 // apply gives a ride the half that a record has changed.
 func (j *join) apply(e *entry, record event.Merge, r *Record, half string) *Output {
 	side, settles := record.At.Side, record.Outcome == event.RecordSettling
-	j.count(side, r.Replay, record.Outcome)
+	if settles && r.tipped && j.published.rides[e.id].settledUntipped {
+		j.count(side, r.Replay, event.RecordRevising) // as it was before the restart
+	} else {
+		j.count(side, r.Replay, record.Outcome)
+	}
 	if e.stage != waiting {
 		j.recall(e)
 	}
@@ -131,7 +143,10 @@ func (j *join) rejectForForgotten(e *entry, at event.Position, r *Record) *Outpu
 		return j.reject(at, tipTooLate, tipTooLate.summary, r)
 	}
 	detail := fmt.Sprintf("ride %s already has its %s", e.id, at.Side.Half())
-	if repeats || e.seen == "" {
+	if e.pickup == undatedPickup {
+		return j.reject(at, repeated, detail+"; an earlier release kept only its id, so it cannot be revised", r)
+	}
+	if repeats {
 		return j.reject(at, repeated, detail, r)
 	}
 	return j.reject(at, differing, detail+", which differs from this one but is no longer remembered", r)

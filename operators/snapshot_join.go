@@ -19,7 +19,7 @@ func (j *join) sections() []section {
 
 // storedCounts lists the counts in their stored order.
 func (j *join) storedCounts() []*int64 {
-	counts := []*int64{&j.forgottenEarly, &j.lostRecords, &j.rides.undated}
+	counts := []*int64{&j.forgottenEarly, &j.forgottenIDs, &j.lostRecords, &j.rides.undated}
 	for s := waiting; s < stages; s++ {
 		counts = append(counts, &j.rides.usage[s].rides, &j.rides.usage[s].bytes)
 	}
@@ -97,6 +97,7 @@ func (p *published) writeRides(w *codec.Writer) {
 		w.Raw(id[:])
 		w.Bool(ride.predicted)
 		w.Int(int64(ride.settlement))
+		w.Bool(ride.settledUntipped)
 		w.Int(ride.revision)
 		w.Int(ride.pickup)
 		w.Text(ride.score)
@@ -108,12 +109,13 @@ func (p *published) readRides(r *codec.Reader) {
 	for range r.Entries() {
 		id := readID(r)
 		p.rides[id] = publishedRide{
-			predicted:  r.Bool(),
-			settlement: readOutcome(r),
-			revision:   r.Int(),
-			pickup:     r.Int(),
-			score:      checked(r, r.Block(), event.ScoreColumns.CheckPacked),
-			content:    uint64(r.Int()),
+			predicted:       r.Bool(),
+			settlement:      readOutcome(r),
+			settledUntipped: r.Bool(),
+			revision:        r.Int(),
+			pickup:          r.Int(),
+			score:           checked(r, r.Block(), event.ScoreColumns.CheckPacked),
+			content:         uint64(r.Int()),
 		}
 	}
 }

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
 )
 
-const stateIsFull = "waiting trips and fares, and rides that await their tips, have filled --max-state-size; " +
-	"new rides are read as these join, settle or reach the end of their wait"
+const stateIsFull = "waiting trips and fares, and rides that await their tips, have filled --max-state-size: " +
+	"raise it, and give NATS five times as much storage; the rest waits in Kafka"
 
 // alarms log what a person should know of a shard's progress.
 type alarms struct {
@@ -39,6 +41,7 @@ func (a *alarms) check(progress *operators.Progress) {
 	if forgotten := progress.Remembered.ForgottenEarly; forgotten > a.forgottenEarly {
 		a.forgottenEarly = forgotten
 		a.forgetting.Report(fmt.Sprintf("forgetting the oldest rides early, %d so far", forgotten),
-			errors.New("the state has reached --max-state-size"))
+			fmt.Errorf("the shard's state has reached %s, its share of --max-state-size or of NATS's storage",
+				humanize.IBytes(uint64(progress.Remembered.Bytes))))
 	}
 }

@@ -29,6 +29,9 @@ type shardRecord struct {
 
 // save stores a checkpoint, once all the output up to it is acknowledged.
 func (r *shardRecord) save(ctx context.Context, pending *pendingCheckpoint, offsets []event.Position) error {
+	if pending.files != nil {
+		defer pending.files.Release()
+	}
 	mark, err := r.nats.MarkAt(ctx, pending.sequence)
 	if err != nil {
 		return err
@@ -49,7 +52,6 @@ func (r *shardRecord) save(ctx context.Context, pending *pendingCheckpoint, offs
 	}
 	var parts operators.Snapshot
 	if pending.snapshot != nil {
-		defer pending.files.Release()
 		parts = pending.snapshot()
 	}
 	if _, err := r.claim.Save(ctx, checkpoint, parts, pending.files, sunk); err != nil {

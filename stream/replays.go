@@ -44,6 +44,8 @@ type Backlog struct {
 	Waiting int   // halves
 	// Unowned is set if a shard has no worker.
 	Unowned bool
+	// ForgottenIDs is that of [operators.Remembered].
+	ForgottenIDs int64
 	// Rides is what has come of it so far, or nil.
 	Rides *ReplayedRides
 }
@@ -59,6 +61,8 @@ func (p *Pipeline) Backlog(ctx context.Context, replay *broker.Replay) (Backlog,
 		Waiting: progress.Replaying[replay.ID],
 		Unowned: slices.ContainsFunc(status.Shards, func(s Shard) bool { return s.Worker == "" }),
 		Rides:   status.ridesOf(replay),
+
+		ForgottenIDs: status.Remembered.ForgottenIDs,
 	}, nil
 }
 

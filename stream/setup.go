@@ -100,7 +100,7 @@ func (w *Worker) capState(ctx context.Context) error {
 		return err
 	}
 	if most < wanted {
-		w.config.Log.Info("NATS has less storage than --max-state-size needs, so the state is kept smaller",
+		w.config.Log.Debug("NATS has less storage than --max-state-size needs, so the state is kept smaller",
 			"size", humanize.IBytes(uint64(most)))
 	}
 	w.config.Join.MaxStateBytes = most / int64(w.store.Layout.Shards)

@@ -361,7 +361,7 @@ components:
         remembered:
           <<: *closed
           description: Settled rides that can be revised, ids of older ones from files, and the size of all the state.
-          properties: { rides: *count, ids: *count, bytes: *count, forgotten_early: *count }
+          properties: { rides: *count, ids: *count, bytes: *count, forgotten_early: *count, forgotten_ids: *count }
         recent_rejects:
           <<: *closed
           description: Of each shard's last 1,000 to 2,000 records. They are many if they are a fifth, and 20 or more.

@@ -27,7 +27,8 @@ func (a *app) publishCommand() *cobra.Command {
 medallion. A bad line is named and left out, the rest is sent, and the exit code is 1.
 
 A tip is a fare that has the ride's medallion, hack_license and pickup_datetime, and
-tip_amount. To correct a ride, send its trip or fare again with the new values.`,
+tip_amount. To correct a ride, send its trip or fare again with the new values,
+within the pipeline's --remember (7 days).`,
 		Example: `  tipstream publish trips < trips.jsonl
   echo '{"medallion":"7A21","hack_license":"D1","pickup_datetime":"2013-01-01 15:11:48","fare_amount":6.5}' | tipstream publish fares`,
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),

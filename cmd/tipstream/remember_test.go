@@ -71,7 +71,7 @@ func TestRide(t *testing.T) {
 	}
 
 	publish("trips", aTrip, 1)
-	assert.Contains(t, s.ok("ride", id, "--format=table"), "The trip is waiting for its fare.")
+	assert.Contains(t, s.ok("ride", "7A21", "D1", "2013-01-01 15:11:48", "--format=table"), "The trip is waiting for its fare.")
 	publish("fares", aFare, 2)
 	assert.Equal(t, "open", decodeLines[stream.Ride](t, s.ok("ride", id))[0].Stage)
 	publish("fares", aTip, 3)

@@ -81,7 +81,7 @@ func (a *app) replay(ctx context.Context, flags replayFlags, arguments []string,
 			return err
 		}
 		a.notef("%s", describeOutcome(outcome))
-		a.warnOfCorrections(outcome)
+		a.warnOfDoubleCounts(outcome)
 		var replays []stream.Replay
 		for _, sent := range plan.Replays() {
 			replays = append(replays, stream.Replay{Replay: sent})
@@ -104,7 +104,7 @@ func (a *app) replay(ctx context.Context, flags replayFlags, arguments []string,
 		return err
 	}
 	a.notef("%s", describeOutcome(outcome))
-	a.warnOfCorrections(outcome)
+	a.warnOfDoubleCounts(outcome)
 	return a.printStatus(ctx, pipeline)
 }
 
@@ -140,7 +140,11 @@ func (a *app) replayJob(brokers broker.Config, inputs *files, speed float64) *re
 	}
 }
 
-func (a *app) warnOfCorrections(outcome replay.Outcome) {
+func (a *app) warnOfDoubleCounts(outcome replay.Outcome) {
+	if outcome.ForgottenIDs > 0 && outcome.New > 0 {
+		a.notef("To keep within --max-state-size, the pipeline has forgotten %s rides of files. "+
+			"Any of them that came again is counted twice.", humanize.Comma(outcome.ForgottenIDs))
+	}
 	if outcome.MayBeCorrections {
 		a.notef("Rows with no medallion are told apart by their values alone, so any of the %s new rides "+
 			"that corrects an earlier row is counted beside it.", humanize.Comma(outcome.New))

@@ -18,24 +18,39 @@ import (
 func (a *app) rideCommand() *cobra.Command {
 	var stateDir string
 	cmd := &cobra.Command{
-		Use:   "ride ID",
+		Use:   "ride ID | MEDALLION LICENSE PICKUP",
 		Short: "Show a remembered ride as it stands",
 		Long: `Show a ride at its last revision, or the trip or fare that is waiting for the other.
-Its id is in each prediction, in the lake, and in the detail of a duplicate.
+Name it by its id, which is in each prediction and in the lake, or by its key.
 
 The pipeline may be running, or stopped under --data.`,
-		Example: `  tipstream ride 6a840d229043f552f1bc4f8ca8d89a1e`,
-		Args:    cobra.ExactArgs(1),
+		Example: `  tipstream ride 6a840d229043f552f1bc4f8ca8d89a1e
+  tipstream ride 7A21 D1 "2013-01-01 15:11:48"`,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			var id event.ID
-			if err := id.Parse([]byte(arguments[0])); err != nil {
-				return usagef("the ride's id %v", err)
+			id, err := rideNamed(arguments)
+			if err != nil {
+				return usageError{err}
 			}
 			return a.ride(cmd.Context(), id, a.stateDir(stateDir))
 		},
 	}
 	stateDirFlag(cmd.Flags(), &stateDir)
 	return cmd
+}
+
+func rideNamed(arguments []string) (id event.ID, err error) {
+	switch len(arguments) {
+	case 1:
+		if err := id.Parse([]byte(arguments[0])); err != nil {
+			return id, fmt.Errorf("the ride's id %w", err)
+		}
+		return id, nil
+	case 3:
+		key := event.Key{Medallion: arguments[0], HackLicense: arguments[1]}
+		err := key.Pickup.Parse([]byte(arguments[2]))
+		return key.ID(), err
+	}
+	return id, errors.New("give a ride's id, or its medallion, licence and pickup time")
 }
 
 func stateDirFlag(flags *pflag.FlagSet, dir *string) {
@@ -46,12 +61,15 @@ func stateDirFlag(flags *pflag.FlagSet, dir *string) {
 func (a *app) stateDir(flag string) string { return cmp.Or(flag, filepath.Join(a.data, "state")) }
 
 func (a *app) ride(ctx context.Context, id event.ID, stateDir string) error {
-	reference, err := a.loadAtlas()
-	if err != nil {
-		return err
+	stopped := &stream.Checkpoints{StateDir: stateDir}
+	if a.reference != "" {
+		var err error
+		if stopped.Atlas, err = a.loadAtlas(); err != nil {
+			return err
+		}
 	}
 	return a.withPipeline(ctx, natsOnly, func(pipeline *stream.Pipeline) error {
-		ride, err := pipeline.Ride(ctx, id, &stream.Checkpoints{StateDir: stateDir, Atlas: reference})
+		ride, err := pipeline.Ride(ctx, id, stopped)
 		if errors.Is(err, operators.ErrUnknownRide) {
 			return fmt.Errorf(`%w: it has not come, or is older than --remember; "tipstream query" reads the lake`, err)
 		} else if err != nil {

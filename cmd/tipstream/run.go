@@ -157,7 +157,7 @@ func (a *app) runFiles(p *processor, inputs *files, flags runFlags, out *outTabl
 		return err
 	}
 	result.Replayed = &outcome.ReplayedRides
-	a.warnOfCorrections(outcome)
+	a.warnOfDoubleCounts(outcome)
 	collector := &replay.Collector{
 		NATS:   p.NATS,
 		Plan:   plan,

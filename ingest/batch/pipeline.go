@@ -5,6 +5,7 @@ package batch
 import (
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest"
@@ -148,6 +149,9 @@ func (p *pipeline) reject(out *operators.Output, reported map[[2]int]bool) error
 	cause := "no " + out.At.Side.Other().Half() + " has this medallion, licence and pickup time"
 	if from.repeat || out.Reject.Reason == event.Duplicate {
 		cause = "an earlier " + out.At.Side.Half() + " has the same medallion, licence and pickup time"
+	}
+	if strings.Contains(out.Reject.Record, `"medallion":"`+event.MadeUpPrefix) {
+		cause = "an earlier file has a row with the same values"
 	}
 	return p.inputs.Reject(&ingest.BadRow{
 		File:     p.inputs.Sources[from.source].Name,

@@ -20,6 +20,8 @@ type Outcome struct {
 	Unowned bool
 	// MayBeCorrections is set if the new rides are rows with no key, and came among known ones.
 	MayBeCorrections bool
+	// ForgottenIDs counts the rides of files that the pipeline would no longer know, because of its cap.
+	ForgottenIDs int64
 }
 
 // OutcomeOf says what has come of a plan's files so far.
@@ -29,7 +31,7 @@ func OutcomeOf(ctx context.Context, pipeline *stream.Pipeline, plan *ingest.Plan
 		if err != nil {
 			return outcome, err
 		}
-		outcome.Unread, outcome.Unowned = left.Unread, left.Unowned
+		outcome.Unread, outcome.Unowned, outcome.ForgottenIDs = left.Unread, left.Unowned, left.ForgottenIDs
 		if left.Rides != nil {
 			outcome.ReplayedRides = *left.Rides
 		}
