@@ -30,7 +30,8 @@ func main() {
 	flag.StringVar(&b.profile, "profile", "", "write the CPU profile of the soak's first backlog to this `file`")
 	flag.Parse()
 	benchmarks := map[string]func(context.Context) error{
-		"drain": b.drain, "overflow": b.overflow, "shards": b.shards, "learning": b.learning, "soak": b.soak,
+		"drain": b.drain, "compare": b.compare, "overflow": b.overflow, "shards": b.shards, "learning": b.learning,
+		"soak":    b.soak,
 		"latency": b.latency, "takeover": b.takeover, "reverse": b.reverse, "open": b.open,
 		"score": b.score, "replay": b.replay,
 	}

@@ -11,7 +11,6 @@ import (
 	"runtime/pprof"
 	"time"
 
-	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -20,7 +19,7 @@ import (
 // soak drains a backlog with the default settings, and then one ten times larger. The
 // worker is in this process, so that its goroutines can be counted and profiled.
 func (b *bench) soak(ctx context.Context) error {
-	fmt.Println("| backlog | done | rides a second | worker's µs a ride | NATS's | bytes a ride that NATS reads from disk | longest pause, s | peak MB | most live heap, MB | most goroutines | join's checkpoint, MB | reports', MB |")
+	fmt.Println("| backlog | done | rides a second | worker's µs a ride | NATS's | bytes a ride that NATS reads from disk | longest pause, s | peak MB | most live heap, MB | most goroutines | a checkpoint, MB | its new part, MB |")
 	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- |")
 	if err := b.soakOnce(ctx, 1, b.profile); err != nil {
 		return err
@@ -106,7 +105,7 @@ func (b *bench) watchSoak(ctx context.Context, worker *stream.Worker, parts int)
 		fmt.Printf("| %d | %d | %.0f | %.1f | %.1f | %.0f | %.1f | %.0f | %.0f | %d | %.1f | %.1f |\n", b.rides*parts, b.rides*part, rides/time.Since(started).Seconds(),
 			micros(os.Getpid(), workerCPU), micros(server, serverCPU), (readSoFar(server)-serverRead)/rides,
 			pause.Seconds(), peakMB(os.Getpid()), float64(mostHeap)/1e6, goroutines,
-			float64(last.Parts[operators.JoinPart].Bytes)/1e6, float64(last.Parts[operators.ReportsPart].Bytes)/1e6)
+			float64(last.Bytes())/1e6, float64(last.Uploaded)/1e6)
 	}
 	return nil
 }

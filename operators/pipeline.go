@@ -38,7 +38,7 @@ type Config struct {
 func Defaults() Config {
 	return Config{
 		Window: 24 * time.Hour, TipWait: 2 * time.Hour, Remember: 7 * 24 * time.Hour,
-		Budget: 50_000, MaxStateBytes: 16 << 30,
+		Budget: 10_000, MaxStateBytes: 16 << 30,
 	}
 }
 
