@@ -74,7 +74,7 @@ func (b *bench) reverse(ctx context.Context) (err error) {
 }
 
 // The places of the phases that others are compared with. The warm-up is before them.
-const unloadedPhase, loadedPhase = 1, 2
+const unloadedPhase, loadedPhase = 2, 3
 
 // reversePhases also returns how many rides their bulk has.
 func (b *bench) reversePhases() (phases []phase, rides int) {
@@ -86,6 +86,7 @@ func (b *bench) reversePhases() (phases []phase, rides int) {
 	backwards := held.source(func(count int) int { return b.rides - 1 - count })
 	return []phase{
 		{name: "warm-up", length: reverseWarmUp, bulk: next(earlier, warmUpRides, asWhole)},
+		{name: "nothing, until the warm-up has drained", length: reverseWarmUp},
 		{name: "nothing", length: timeFor(baselineRides)},
 		{name: "whole rides", length: timeFor(baselineRides), bulk: next(earlier, baselineRides, asWhole)},
 		{name: "lone trips", length: timeFor(b.rides), bulk: next(generated(b.rides), b.rides, held.holdFare)},
