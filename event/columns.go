@@ -12,6 +12,7 @@ type Column[T any] struct {
 
 	place
 	tag    byte      // see [Column.Tagged]
+	sparse bool      // JSON leaves it out where it is null
 	member string    // how it starts in a JSON object, after a comma
 	codes  spellings // nil unless the field is a code
 }
@@ -106,6 +107,12 @@ func required[T any](name string, field func(*T) Value) Column[T] {
 	return c
 }
 
+func sparse[T any](name string, field func(*T) Value) Column[T] {
+	c := NewColumn(name, field)
+	c.sparse = true
+	return c
+}
+
 func code[T any](name string, codes spellings, field func(*T) Value) Column[T] {
 	c := NewColumn(name, field)
 	c.codes = codes
@@ -117,7 +124,7 @@ func lift[Part, Whole any](columns Columns[Part], part func(*Whole) *Part) Colum
 	lifted := make(Columns[Whole], len(columns))
 	for i, c := range columns {
 		lifted[i] = NewColumn(c.Name, func(w *Whole) Value { return c.Field(part(w)) })
-		lifted[i].Required, lifted[i].codes, lifted[i].tag = c.Required, c.codes, c.tag
+		lifted[i].Required, lifted[i].codes, lifted[i].tag, lifted[i].sparse = c.Required, c.codes, c.tag, c.sparse
 	}
 	return lifted
 }

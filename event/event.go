@@ -7,6 +7,7 @@
 package event
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -51,12 +52,18 @@ func (s Side) String() string { return s.Half() + "s" }
 // Half returns "trip" or "fare".
 func (s Side) Half() string { return [2]string{"trip", "fare"}[s] }
 
-// Key is what the halves of one ride share. All three fields are required.
+// Key is what the halves of one ride share: its medallion, licence and pickup time, or else its RideID.
 type Key struct {
 	Medallion   string
 	HackLicense string
 	Pickup      Time
+	// RideID is set only in a pipeline that joins on something else than those three. They are then
+	// ordinary fields, of which a trip needs the pickup time and a fare none.
+	RideID string
 }
+
+// Routing returns the text that chooses the ride's partition in Kafka.
+func (k Key) Routing() string { return cmp.Or(k.RideID, k.Medallion) }
 
 // Synthetic reports whether the generator made this ride.
 func (k Key) Synthetic() bool { return strings.HasPrefix(k.Medallion, SyntheticPrefix) }
@@ -66,8 +73,12 @@ func (k Key) Synthetic() bool { return strings.HasPrefix(k.Medallion, SyntheticP
 //	<bytes in medallion>:<medallion>|<hack_license>|<pickup_datetime>
 //
 // A pickup known to lie in the second pass of the hour that the clocks repeat
-// has "|2" appended.
+// has "|2" appended. For a key with a RideID, the text is ride:<ride_id>.
 func (k Key) ID() ID {
+	if k.RideID != "" {
+		sum := sha256.Sum256([]byte("ride:" + k.RideID))
+		return ID(sum[:len(ID{})])
+	}
 	b := make([]byte, 0, 128)
 	b = strconv.AppendInt(b, int64(len(k.Medallion)), 10)
 	b = append(append(b, ':'), k.Medallion...)

@@ -2,10 +2,10 @@ package event
 
 import "bytes"
 
-// parseFlat reads JSON as nearly every producer writes it: one line of known names,
+// ParseFlat sets the fields that it finds in data, and requires none. It reads JSON as nearly every producer writes it: one line of known names,
 // plain strings and decimals. That takes a third of the time of a full decoder. It
 // is not ok for anything else, or for any fault, which the full decoder then names.
-func (cs Columns[T]) parseFlat(data []byte, event *T) (ok bool) {
+func (cs Columns[T]) ParseFlat(data []byte, event *T) (ok bool) {
 	next := 0
 	for separator := byte('{'); len(data) > 1 && data[0] == separator; separator = ',' {
 		name, rest := cutName(skipSpace(data[1:]))

@@ -24,7 +24,7 @@ func TestFlatJSONAgreesWithTheFullDecoder(t *testing.T) {
 			data = data[:random.IntN(len(data))]
 		}
 		var flat, full Prediction
-		if PredictionColumns.parseFlat(data, &flat) {
+		if PredictionColumns.ParseFlat(data, &flat) {
 			taken++
 			require.NoError(t, PredictionColumns.parseAny(data, &full), "%s", data)
 			require.True(t, slices.Equal(PredictionColumns.Pack(nil, &full), PredictionColumns.Pack(nil, &flat)), "%s", data)

@@ -1,7 +1,6 @@
 package event
 
 import (
-	"errors"
 	"slices"
 	"time"
 )
@@ -24,6 +23,10 @@ type Trip struct {
 	DropoffLocationID Int
 	CabType           string
 	TripType          Int
+
+	Attributes Attributes
+	// Unreadable names, between spaces, the optional codes that came with a value that is none of theirs.
+	Unreadable string
 }
 
 // Fare is the half of a ride that says what it cost. A live fare has no Tip;
@@ -42,6 +45,8 @@ type Fare struct {
 	CBDCongestionFee     Money
 	Tip                  Money
 	Total                Money
+
+	Attributes Attributes
 }
 
 var keyColumns = Columns[Key]{
@@ -51,7 +56,13 @@ var keyColumns = Columns[Key]{
 }
 
 // TripColumns lists the fields of a trip.
-var TripColumns = slices.Concat(lift(keyColumns, func(t *Trip) *Key { return &t.Key }), Columns[Trip]{
+var TripColumns = slices.Concat(usualTripColumns, Columns[Trip]{
+	sparse("ride_id", func(t *Trip) Value { return (*Text)(&t.RideID) }).Tagged(19),
+	sparse("attributes", func(t *Trip) Value { return &t.Attributes }).Tagged(20),
+	sparse("unreadable", func(t *Trip) Value { return (*Text)(&t.Unreadable) }).Tagged(21),
+})
+
+var usualTripColumns = slices.Concat(lift(keyColumns, func(t *Trip) *Key { return &t.Key }), Columns[Trip]{
 	code("vendor_id", vendors, func(t *Trip) Value { return (*Text)(&t.Vendor) }).Tagged(4),
 	NewColumn("rate_code", func(t *Trip) Value { return &t.RateCode }).Tagged(5),
 	code("store_and_fwd_flag", yesOrNo, func(t *Trip) Value { return (*Text)(&t.StoreAndForward) }).Tagged(6),
@@ -72,7 +83,10 @@ var TripColumns = slices.Concat(lift(keyColumns, func(t *Trip) *Key { return &t.
 // FareColumns lists the fields of a fare.
 var FareColumns = slices.Concat(lift(keyColumns, func(f *Fare) *Key { return &f.Key }), Columns[Fare]{
 	code("vendor_id", vendors, func(f *Fare) Value { return (*Text)(&f.Vendor) }).Tagged(4),
-}, chargeColumns)
+}, chargeColumns, Columns[Fare]{
+	sparse("ride_id", func(f *Fare) Value { return (*Text)(&f.RideID) }).Tagged(16),
+	sparse("attributes", func(f *Fare) Value { return &f.Attributes }).Tagged(17),
+})
 
 // chargeColumns are the fields that a fare does not share with its trip.
 var chargeColumns = Columns[Fare]{
@@ -98,8 +112,11 @@ func (t *Trip) Duration() (duration time.Duration, known bool) {
 	return t.Dropoff.Sub(t.Pickup), true
 }
 
-// LikelyCabType guesses the colour of a cab: only green ones report a trip type.
+// LikelyCabType guesses the colour of a cab: only green ones report a trip type. Other cities have neither.
 func (t *Trip) LikelyCabType() string {
+	if !inNewYork {
+		return ""
+	}
 	if t.TripType.Valid {
 		return "green"
 	}
@@ -110,31 +127,58 @@ func (t *Trip) LikelyCabType() string {
 func (t Trip) MarshalJSON() ([]byte, error) { return TripColumns.AppendSparseJSON(nil, &t), nil }
 
 // UnmarshalJSON reads a trip as it travels on Kafka.
-func (t *Trip) UnmarshalJSON(data []byte) error { return TripColumns.ParseJSON(data, t) }
+func (t *Trip) UnmarshalJSON(data []byte) error {
+	if err := TripColumns.parseJSON(data, t); err != nil {
+		return err
+	}
+	return t.Check()
+}
+
+// Check names the first field that the trip needs and lacks.
+func (t *Trip) Check() error {
+	if t.RideID != "" && t.Pickup.Null() {
+		return MissingError("pickup_datetime")
+	}
+	return t.Key.check()
+}
+
+func (k *Key) check() error {
+	if k.RideID != "" {
+		return nil
+	}
+	return keyColumns.Check(k)
+}
 
 // MarshalJSON returns the fare as it travels on Kafka.
 func (f Fare) MarshalJSON() ([]byte, error) { return FareColumns.AppendSparseJSON(nil, &f), nil }
 
 // UnmarshalJSON reads a fare as it travels on Kafka.
 func (f *Fare) UnmarshalJSON(data []byte) error {
-	err := FareColumns.ParseJSON(data, f)
-	if errors.Is(err, MissingError("fare_amount")) && f.onlySettles() {
-		return nil
+	if err := FareColumns.parseJSON(data, f); err != nil {
+		return err
 	}
-	return err
+	return f.Check()
 }
 
-// onlySettles reports whether the fare brings no charge, but a tip or a payment that records none.
+// Check names the first field that the fare needs and lacks.
+func (f *Fare) Check() error {
+	if err := f.Key.check(); err != nil || f.Amount.Valid || f.OnlySettles() {
+		return err
+	}
+	return MissingError("fare_amount")
+}
+
+// OnlySettles reports whether the fare brings no charge, but a tip or a payment that records none.
 // One that has other charges but no amount is more likely to have misnamed it.
-func (f *Fare) onlySettles() bool {
-	settlement := Fare{Key: f.Key, Vendor: f.Vendor, Payment: f.Payment, Tip: f.Tip}
+func (f *Fare) OnlySettles() bool {
+	settlement := Fare{Key: f.Key, Vendor: f.Vendor, Payment: f.Payment, Tip: f.Tip, Attributes: f.Attributes}
 	if f.Tip.Valid {
 		settlement.Total = f.Total
 	}
 	return *f == settlement && (f.Tip.Valid || f.RecordsNoTip())
 }
 
-// ParseKey checks the JSON of a trip or a fare and returns its key.
+// ParseKey checks the JSON of a trip or a fare in our own shape, and returns its key.
 func ParseKey(side Side, data []byte) (Key, error) {
 	if side == Trips {
 		var trip Trip

@@ -9,7 +9,7 @@ import (
 	"github.com/go-faster/jx"
 )
 
-// AppendJSON appends an event as one JSON object with every column.
+// AppendJSON appends an event as one JSON object with every column, but for those of [OwnColumns] that are null.
 func (cs Columns[T]) AppendJSON(b []byte, event *T) []byte { return cs.appendJSON(b, event, true) }
 
 // AppendSparseJSON is like [Columns.AppendJSON], but leaves out null fields.
@@ -22,7 +22,7 @@ func (cs Columns[T]) appendJSON(b []byte, event *T, withNulls bool) []byte {
 	for i := range cs {
 		if field := cs[i].Field(event); !field.Null() {
 			b = appendJSONValue(append(b, cs[i].member...), field)
-		} else if withNulls {
+		} else if withNulls && !cs[i].sparse {
 			b = append(append(b, cs[i].member...), "null"...)
 		}
 	}
@@ -64,9 +64,16 @@ func appendJSONString(b []byte, s string) []byte {
 	return append(append(append(b, '"'), s...), '"')
 }
 
-// ParseJSON replaces an event with the one in a JSON object. Unknown fields are
+// ParseJSON replaces an event with the one in a JSON object that has our own names. Unknown fields are
 // ignored, and a number may come as a string. The error names the field.
 func (cs Columns[T]) ParseJSON(data []byte, event *T) error {
+	if err := cs.parseJSON(data, event); err != nil {
+		return err
+	}
+	return cs.Check(event)
+}
+
+func (cs Columns[T]) parseJSON(data []byte, event *T) error {
 	var zero T
 	*event = zero
 	if len(data) > MaxRecordBytes {
@@ -75,13 +82,11 @@ func (cs Columns[T]) ParseJSON(data []byte, event *T) error {
 	if data = bytes.TrimSpace(data); len(data) == 0 {
 		return errors.New("empty record")
 	}
-	if !cs.parseFlat(data, event) {
-		*event = zero
-		if err := cs.parseAny(data, event); err != nil {
-			return err
-		}
+	if cs.ParseFlat(data, event) {
+		return nil
 	}
-	return cs.Check(event)
+	*event = zero
+	return cs.parseAny(data, event)
 }
 
 func (cs Columns[T]) parseAny(data []byte, event *T) error {
@@ -135,8 +140,11 @@ func (c *Column[T]) readJSON(d *jx.Decoder, event *T, badField *error) (err erro
 		if c.kind == flagsKind && found == jx.Array {
 			return d.Arr(func(d *jx.Decoder) error { return c.readJSON(d, event, badField) })
 		}
-		*badField = &FieldError{c.Name, fmt.Errorf("an %s is not a single value", found)}
-		return *badField
+		if c.kind != attributesKind {
+			*badField = &FieldError{c.Name, fmt.Errorf("an %s is not a single value", found)}
+			return *badField
+		}
+		text, err = d.Raw()
 	default:
 		text, err = d.Raw()
 	}

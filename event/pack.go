@@ -82,7 +82,7 @@ func (cs Columns[T]) skipPacked(r *codec.Reader) {
 
 func (k kind) skipPacked(r *codec.Reader) {
 	switch k {
-	case textKind, flagsKind:
+	case textKind, flagsKind, attributesKind:
 		r.Block()
 	case intKind, moneyKind:
 		r.Int()

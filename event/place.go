@@ -24,11 +24,12 @@ const (
 	timeKind
 	idKind
 	flagsKind
+	attributesKind
 )
 
 func placeOf[T any](event *T, field Value) place {
 	offset := reflect.ValueOf(field).Pointer() - uintptr(unsafe.Pointer(event))
-	for kind := textKind; kind <= flagsKind && offset < unsafe.Sizeof(*event); kind++ {
+	for kind := textKind; kind <= attributesKind && offset < unsafe.Sizeof(*event); kind++ {
 		if reflect.TypeOf(kind.at(nil)) == reflect.TypeOf(field) {
 			return place{offset, kind}
 		}
@@ -54,6 +55,8 @@ func (k kind) at(field unsafe.Pointer) Value {
 		return (*ID)(field)
 	case flagsKind:
 		return (*Flags)(field)
+	case attributesKind:
+		return (*Attributes)(field)
 	}
 	return nil
 }

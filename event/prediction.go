@@ -20,9 +20,13 @@ func (r *Ride) AppendHalf(b []byte, side Side) []byte {
 // trip's. None is required, since many files have no medallions.
 // Its packed form, like that of [PredictionColumns], is not for storing.
 var RideColumns = numbered(optional(slices.Concat(
-	lift(TripColumns, func(r *Ride) *Trip { return &r.Trip }),
+	lift(usualTripColumns, func(r *Ride) *Trip { return &r.Trip }),
 	lift(chargeColumns, func(r *Ride) *Fare { return &r.Fare }),
 )))
+
+// OwnColumns lists the fields that only a pipeline file gives a ride. They follow all others, and
+// only where there is such a file.
+var OwnColumns = lift(TripColumns.Only("ride_id", "attributes"), func(r *Ride) *Trip { return &r.Trip })
 
 // Prediction is a ride that has been joined and scored. It is one flat object
 // in JSON and one row in a file.
@@ -97,12 +101,20 @@ var PredictionColumns = numbered(slices.Concat(
 	addedColumns,
 ))
 
+// OwnPredictionColumns are [OwnColumns], of a prediction.
+var OwnPredictionColumns = lift(OwnColumns, func(p *Prediction) *Ride { return &p.Ride })
+
+var messageColumns = slices.Concat(PredictionColumns, OwnPredictionColumns)
+
+// AppendJSON appends the prediction as it travels on NATS.
+func (p *Prediction) AppendJSON(b []byte) []byte { return messageColumns.AppendJSON(b, p) }
+
 // MarshalJSON returns the prediction as it travels on NATS.
-func (p Prediction) MarshalJSON() ([]byte, error) { return PredictionColumns.AppendJSON(nil, &p), nil }
+func (p Prediction) MarshalJSON() ([]byte, error) { return p.AppendJSON(nil), nil }
 
 // UnmarshalJSON reads a prediction as it travels on NATS.
 func (p *Prediction) UnmarshalJSON(data []byte) error {
-	err := PredictionColumns.ParseJSON(data, p)
+	err := messageColumns.ParseJSON(data, p)
 	p.Fare.Key, p.Fare.Vendor = p.Trip.Key, p.Trip.Vendor
 	return err
 }

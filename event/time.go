@@ -4,21 +4,12 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
-	_ "time/tzdata" // New York's rules must not depend on the machine.
 )
 
-// NewYork is the zone of every time in an event.
-var NewYork = func() *time.Location {
-	zone, err := time.LoadLocation("America/New_York")
-	if err != nil {
-		panic(err) // Unreachable: the rules are compiled in.
-	}
-	return zone
-}()
-
-// Time is a reading of a New York wall clock, to the second, or null.
+// Time is a reading of the city's wall clock, to the second, or null. See [SetZone].
 //
 // It is not an instant, because taxi data is not: meters report 02:30 on the
 // night that has none, and 01:30 twice on the night that has two.
@@ -42,20 +33,19 @@ const (
 func Wall(t time.Time) Time {
 	_, offset := t.Zone()
 	reading := Time{t.Unix() + int64(offset), OnlyPass}
-	// New York has only ever repeated the hour from 01:00.
-	if t.Hour() == 1 && len(reading.instants()) == 2 {
+	if mayRepeat(t.Hour()) && len(reading.instants()) == 2 {
 		reading.pass = UnknownPass
 	}
 	return reading
 }
 
-// At returns what New York's clocks showed at an instant.
+// At returns what the city's clocks showed at an instant.
 func At(instant time.Time) Time {
-	local := instant.In(NewYork)
-	if local.IsDST() {
-		return Wall(local).InPass(FirstPass)
+	reading := Wall(instant.In(zone))
+	if reading.pass == UnknownPass && reading.instants()[0] == instant.Unix() {
+		return reading.InPass(FirstPass)
 	}
-	return Wall(local).InPass(SecondPass)
+	return reading.InPass(SecondPass)
 }
 
 // Clock returns the reading as a time in UTC, for its calendar fields.
@@ -86,8 +76,7 @@ const (
 // duration that is not negative.
 func (t Time) Sub(start Time) time.Duration {
 	elapsed := t.wall - start.wall
-	// The clocks change only on Sundays.
-	if max(elapsed, -elapsed) < day && t.Clock().Weekday() != time.Sunday && start.Clock().Weekday() != time.Sunday {
+	if max(elapsed, -elapsed) < day && !mayChangeOn(t.Clock().Weekday()) && !mayChangeOn(start.Clock().Weekday()) {
 		return time.Duration(elapsed) * time.Second
 	}
 	// A reading that never was has no instants. Its meter did not change its
@@ -106,16 +95,19 @@ func (t Time) Sub(start Time) time.Duration {
 // instants returns the Unix times that the reading can mean: none, one or two.
 func (t Time) instants() []int64 {
 	found := make([]int64, 0, 2)
-	for pass, hours := range [...]int64{4, 5} {
-		if t.pass >= FirstPass && t.pass != FirstPass+Pass(pass) {
-			continue
-		}
-		instant := t.wall + hours*3600
-		if _, offset := time.Unix(instant, 0).In(NewYork).Zone(); int64(offset) == -hours*3600 {
+	for _, offset := range [...]int64{offsetAt(t.wall - day), offsetAt(t.wall + day)} {
+		if instant := t.wall - offset; offsetAt(instant) == offset && !slices.Contains(found, instant) {
 			found = append(found, instant)
 		}
 	}
-	return found
+	switch {
+	case t.pass < FirstPass:
+		return found
+	case len(found) < 2 || t.pass > SecondPass:
+		return nil
+	default:
+		return found[t.pass-FirstPass:][:1]
+	}
 }
 
 // String returns the reading as 2013-01-01 15:11:48, or "null".
@@ -126,7 +118,7 @@ func (t Time) String() string {
 	return string(t.appendWall(nil))
 }
 
-// appendWall and parseWall go by way of RFC 3339, which package time handles
+// appendWall and ParseClock go by way of RFC 3339, which package time handles
 // several times faster than any other layout.
 func (t Time) appendWall(b []byte) []byte {
 	b = t.Clock().AppendFormat(b, time.RFC3339)
@@ -134,18 +126,23 @@ func (t Time) appendWall(b []byte) []byte {
 	return b[:len(b)-len("Z")]
 }
 
-// parseWall also says whether the reading came with an offset.
-func parseWall(text []byte) (clock time.Time, offset bool, err error) {
+// ParseClock reads a time like 2013-01-01 15:11:48, or RFC 3339, and says whether it came with an offset.
+// If it did not, the clock is in UTC.
+func ParseClock(text []byte) (clock time.Time, offset, ok bool) {
+	if len(text) < len(time.DateTime) || text[4] != '-' || text[10] != ' ' && text[10] != 'T' {
+		return time.Time{}, false, false
+	}
 	stamp := append(make([]byte, 0, 32), text...)
 	stamp[len(time.DateOnly)] = 'T'
 	if offset = bytes.ContainsAny(text[len("2013-01-01 5:11:48"):], "Z+-"); !offset {
 		stamp = append(stamp, 'Z')
 	}
-	if clock, err = time.Parse(time.RFC3339, string(stamp)); err != nil { // An hour may be padded with a space.
+	clock, err := time.Parse(time.RFC3339, string(stamp))
+	if err != nil { // An hour may be padded with a space.
 		clock, err = time.Parse(time.DateTime, string(text))
-		return clock, false, err
+		return clock, false, err == nil
 	}
-	return clock, offset, nil
+	return clock, offset, !offset || clock.Year() > 0 && clock.UnixMilli() < maxEpochMillis
 }
 
 // Null implements [Value].
@@ -155,7 +152,7 @@ func (t *Time) Null() bool { return t.pass == 0 }
 // two instants apart, and the plain reading everywhere else.
 func (t *Time) AppendTo(b []byte) []byte {
 	if t.pass >= FirstPass {
-		return time.Unix(t.instants()[0], 0).In(NewYork).AppendFormat(b, time.RFC3339)
+		return time.Unix(t.instants()[0], 0).In(zone).AppendFormat(b, time.RFC3339)
 	}
 	return t.appendWall(b)
 }
@@ -170,16 +167,15 @@ const (
 // Parse implements [Value]. It takes a wall-clock reading, RFC 3339 with an
 // offset, or epoch milliseconds, and drops fractions of a second.
 func (t *Time) Parse(text []byte) error {
-	if len(text) >= len(time.DateTime) && text[4] == '-' && (text[10] == ' ' || text[10] == 'T') {
-		switch clock, offset, err := parseWall(text); {
-		case err == nil && !offset:
-			*t = Wall(clock)
-			return nil
-		case err == nil && clock.Year() > 0 && clock.UnixMilli() < maxEpochMillis:
-			*t = At(clock)
-			return nil
-		}
-	} else if millis, err := strconv.ParseFloat(string(text), 64); err == nil && millis >= minEpochMillis && millis < maxEpochMillis {
+	switch clock, offset, ok := ParseClock(text); {
+	case ok && offset:
+		*t = At(clock)
+		return nil
+	case ok:
+		*t = Wall(clock)
+		return nil
+	}
+	if millis, err := strconv.ParseFloat(string(text), 64); err == nil && millis >= minEpochMillis && millis < maxEpochMillis {
 		*t = At(time.UnixMilli(int64(millis)))
 		return nil
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // Value points at one field of an event: a *[Text], *[Int], *[Float], *[Money],
-// *[Bool], *[Time], *[ID] or *[Flags]. The zero value of each is null.
+// *[Bool], *[Time], *[ID], *[Flags] or *[Attributes]. The zero value of each is null.
 type Value interface {
 	// Null reports whether the field is absent.
 	Null() bool

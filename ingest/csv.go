@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/event/table"
 )
 
@@ -102,10 +102,7 @@ var errEmpty = errors.New("the file is empty")
 // isDEBS recognises a row by its two times, after a medallion and a licence.
 func isDEBS(cells []string) bool {
 	cells = withoutBlankEnd(cells, len(debsHeader))
-	isTime := func(cell string) bool {
-		_, err := newDateParser(nil, MonthFirst).parse(strings.TrimSpace(cell))
-		return err == nil || eitherOrder.MatchString(strings.TrimSpace(cell)) || new(event.Time).Parse([]byte(strings.TrimSpace(cell))) == nil
-	}
+	isTime := func(cell string) bool { return decode.IsTime(strings.TrimSpace(cell)) }
 	return len(cells) == len(debsHeader) && isTime(cells[2]) && isTime(cells[3])
 }
 

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // Inputs are the files that a command's arguments name.
@@ -29,8 +31,8 @@ type Inputs struct {
 type Options struct {
 	// Stdin is read for the argument "-".
 	Stdin io.Reader
-	// DateOrder overrules what a file seems to say.
-	DateOrder DateOrder
+	// Mapping names the files' columns where the usual names will not do, and overrules what a file seems to say.
+	Mapping decode.Mapping
 	// Downloads keeps what was fetched from an address, whole or in part.
 	Downloads string
 	// BadRow is told of each row that cannot be read. Its error stops the reading.
@@ -240,7 +242,7 @@ func (in *Inputs) each(ctx context.Context, files []File, visit func(*Row) error
 	var before, rows int64
 	for i, s := range in.Sources {
 		files[i].Name, files[i].NoMedallion = s.Name, map[string]int64{}
-		for row, err := range ahead(s.Rows(in.options.DateOrder)) {
+		for row, err := range ahead(s.Rows(&in.options.Mapping)) {
 			if badRow, ok := errors.AsType[*BadRow](err); ok {
 				files[i].addBad(badRow)
 				err = in.options.BadRow(badRow)

@@ -12,13 +12,16 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // readParquet reads a flat Parquet file by its own schema. The reader is
 // parquet-go's: Arrow 15 returns no rows and no error for some encodings.
 // The pages that are open at one time may unpack to limit bytes.
 func readParquet(
-	data io.ReaderAt, size, limit int64, progress func(share float64), yield func(*record) bool,
+	data io.ReaderAt, size, limit int64, mapping *decode.Mapping,
+	progress func(share float64), yield func(*record) bool,
 ) (err error) {
 	inCaller := false
 	defer func() {
@@ -34,7 +37,7 @@ func readParquet(
 	if err != nil {
 		return fmt.Errorf("the Parquet file is cut off or damaged (%w); %s", err, expectedColumns)
 	}
-	names, columns, err := usedColumns(file)
+	names, columns, err := usedColumns(file, mapping)
 	if err != nil {
 		return fmt.Errorf("not taxi data: %w", err)
 	}
@@ -81,7 +84,7 @@ func readParquet(
 }
 
 // usedColumns returns the names of all of a file's columns, and readers of those that a ride has.
-func usedColumns(file *parquet.File) (names []string, columns []*parquetColumn, err error) {
+func usedColumns(file *parquet.File, mapping *decode.Mapping) (names []string, columns []*parquetColumn, err error) {
 	elements := leaves(file)
 	var nullable []bool
 	for i, path := range file.Schema().Columns() {
@@ -93,14 +96,17 @@ func usedColumns(file *parquet.File) (names []string, columns []*parquetColumn, 
 		}
 		names = append(names, name)
 	}
-	layout, err := layoutOf(names)
+	layout, err := layoutOf(mapping, names)
 	if err != nil {
 		return nil, nil, err
 	}
-	for i, used := range layout.columns {
-		if used != nil {
+	for i, name := range names {
+		if column := layout.ColumnAt(i); column != nil {
+			name = column.Name
+		}
+		if layout.Uses(i) {
 			columns = append(columns, &parquetColumn{
-				name:     used.Name,
+				name:     name,
 				index:    i,
 				nullable: nullable[i],
 				format:   formatOf(elements[i]),

@@ -2,8 +2,7 @@
 // replays them onto Kafka in time order.
 //
 // A [Source] is one file. Its format (CSV, Parquet, XML or JSON) yields records
-// of names and cells; one table of aliases says which column each name is; and
-// one parser reads the cells, however a spreadsheet has spelled them.
+// of names and cells, which package decode reads as it does those of events.
 package ingest
 
 import (
@@ -14,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // MaxRowBytes bounds a line of text, a JSON object or an XML record.
@@ -50,15 +50,16 @@ type records func(yield func(*record) bool) error
 // Rows yields the rows of a file in its own order. A row is valid until the
 // next. An error is either a *[BadRow] or the last thing yielded. A file with no
 // good row is an error.
-func (s *Source) Rows(order DateOrder) iter.Seq2[*Row, error] {
+func (s *Source) Rows(mapping *decode.Mapping) iter.Seq2[*Row, error] {
 	return func(yield func(*Row, error) bool) {
-		p := &rowParser{cells: newCellParser(cellsOf(s.records, columnNamed), order)}
+		file := func(yield func(*record) bool) error { return s.records(mapping, yield) }
+		p := &rowParser{mapping: mapping, values: mapping.NewValues(cellsOf(file, decode.Named))}
 		var firstBad *BadRow
 		var fatal error
 		good, stopped := 0, false
-		err := s.records(func(r *record) bool {
+		err := file(func(r *record) bool {
 			switch err := p.parse(r); {
-			case errors.Is(err, ErrDateOrder):
+			case errors.Is(err, decode.ErrDateOrder):
 				fatal = fmt.Errorf("line %d: %w", r.line, err)
 				return false
 			case err != nil:
@@ -95,7 +96,8 @@ func (r *record) empty() {
 }
 
 type rowParser struct {
-	cells      *cellParser
+	mapping    *decode.Mapping
+	values     *decode.Values
 	row        Row
 	names      []string // that layout was made from
 	layout     *layout
@@ -110,7 +112,7 @@ func (p *rowParser) parse(r *record) error {
 	}
 	if p.names == nil || !slices.Equal(p.names, r.names) {
 		p.names = append([]string{}, r.names...)
-		p.layout, p.layoutErr = layoutOf(r.names)
+		p.layout, p.layoutErr = layoutOf(p.mapping, p.names)
 	}
 	if p.layoutErr != nil {
 		return p.layoutErr
@@ -119,21 +121,31 @@ func (p *rowParser) parse(r *record) error {
 	p.recognised = true
 
 	p.row = Row{Holds: l.holds, Line: r.line}
-	if err := setCells(p.cells, l.columns, l.least, &p.row.Ride, r.cells); err != nil {
+	cells, err := checkLength(r.cells, l.least, l.cells)
+	if err != nil {
+		return err
+	}
+	if err := l.Fill(p.values, &p.row.Ride, cells); err != nil {
 		return err
 	}
 	trip, fare := &p.row.Trip, &p.row.Fare
-	fare.Key, fare.Vendor = trip.Key, trip.Vendor
 	trip.CabType = cmp.Or(trip.CabType, l.cabType, trip.LikelyCabType())
 
-	anonymous := p.row.Whole() && trip.Medallion == "" && trip.HackLicense == "" && (!p.keyed || l.mixed)
-	p.keyed = p.keyed || trip.Medallion != ""
-	switch {
-	case trip.Medallion == "" && !anonymous:
+	joinOn := p.mapping.JoinOn
+	anonymous := p.row.Whole() && joinOn.Lacks(&trip.Key) && (!p.keyed || l.mixed)
+	p.keyed = p.keyed || trip.Routing() != ""
+	if anonymous {
+		joinOn = nil
+	}
+	if err := joinOn.Apply(&p.row.Ride, l.holds); err != nil {
+		return err
+	}
+	switch usualKey := !anonymous && len(joinOn) == 0; {
+	case usualKey && trip.Medallion == "":
 		return event.ErrNoMedallion
-	case trip.HackLicense == "" && !anonymous:
+	case usualKey && trip.HackLicense == "":
 		return event.MissingError("hack_license")
-	case trip.Pickup.Null():
+	case (usualKey || l.holds[event.Trips]) && trip.Pickup.Null():
 		return event.MissingError("pickup_datetime")
 	case l.holds[event.Fares] && !fare.Amount.Valid:
 		return event.MissingError("fare_amount")

@@ -13,6 +13,7 @@ import (
 	"github.com/lanrat/extsort"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // sortChunk is the number of rows that are sorted in memory at a time.
@@ -145,14 +146,17 @@ func decodeItem(b []byte) (item, error) {
 
 type packer struct {
 	buffer    []byte
-	scratch   event.Ride
+	keys      decode.ContentKeys
 	tripBytes int // of the last row
 }
 
 func (p *packer) pack(row *Row) item {
 	it := item{pickup: row.Trip.Pickup.Seconds(), source: uint32(row.Source), line: uint64(row.Line)}
-	if row.Trip.Medallion == "" {
-		it.id = p.contentID(row.Ride)
+	if row.Trip.RideID != "" && !row.Whole() {
+		it.pickup = 0 // Its partner may have none, and must come next to it.
+	}
+	if row.Trip.Routing() == "" {
+		it.id = p.keys.Of(row.Ride)
 	} else {
 		it.id = row.Trip.ID()
 	}

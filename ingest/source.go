@@ -14,6 +14,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // Source is one file of taxi data. What it holds is told by its content, never
@@ -38,7 +40,7 @@ const (
 )
 
 // records makes one pass over the file.
-func (s *Source) records(yield func(*record) bool) error {
+func (s *Source) records(mapping *decode.Mapping, yield func(*record) bool) error {
 	file, err := s.open()
 	if err != nil {
 		return err
@@ -55,7 +57,7 @@ func (s *Source) records(yield func(*record) bool) error {
 		data, isFile = bufio.NewReaderSize(plain, 64<<10), false
 	}
 	if !hasPrefix(data, parquetMagic) {
-		return readText(data, yield)
+		return readText(data, mapping, yield)
 	}
 
 	size, limit := s.Size, unpackLimit(cmp.Or(s.packedSize, s.Size))
@@ -71,10 +73,10 @@ func (s *Source) records(yield func(*record) bool) error {
 		direct, size = copied, copied.Size()
 	}
 	progress := func(share float64) { s.reach(int64(share * float64(s.Size))) }
-	return readParquet(direct, size, limit, progress, yield)
+	return readParquet(direct, size, limit, mapping, progress, yield)
 }
 
-func readText(data io.Reader, yield func(*record) bool) error {
+func readText(data io.Reader, mapping *decode.Mapping, yield func(*record) bool) error {
 	text := bufio.NewReader(transform.NewReader(data, unicode.BOMOverride(transform.Nop)))
 	start, err := text.Peek(512)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -84,13 +86,13 @@ func readText(data io.Reader, yield func(*record) bool) error {
 	case bytes.IndexByte(start, 0) >= 0 || bytes.HasPrefix(start, []byte(zipMagic)):
 		return fmt.Errorf("not taxi data: it is not CSV, Parquet, XML or JSON; %s", expectedColumns)
 	case bytes.HasPrefix(start, []byte("<")):
-		return readXML(text, yield)
+		return readXML(text, mapping, yield)
 	case bytes.HasPrefix(start, []byte("{")):
 		return readJSONLines(text, yield)
 	case bytes.HasPrefix(start, []byte("[")) && bytes.HasPrefix(bytes.TrimSpace(start[1:]), []byte("{")):
 		return readJSONArray(text, yield)
 	default:
-		return readCSV(text, rideHeader, yield)
+		return readCSV(text, rideHeader(mapping), yield)
 	}
 }
 

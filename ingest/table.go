@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // ReadTable reads delimited text that is not rides, in any of the spellings that
@@ -18,7 +19,7 @@ import (
 // the columns that it has, returns nil. A bad row is an error.
 func ReadTable[T any](open func() (io.ReadCloser, error), columns event.Columns[T], check func(has []string) error, visit func(*T) error) error {
 	named := func(name string) *event.Column[T] {
-		if i := slices.IndexFunc(columns, func(c event.Column[T]) bool { return Fold(c.Name) == Fold(name) }); i >= 0 {
+		if i := slices.IndexFunc(columns, func(c event.Column[T]) bool { return decode.Fold(c.Name) == decode.Fold(name) }); i >= 0 {
 			return &columns[i]
 		}
 		return nil
@@ -41,8 +42,8 @@ func ReadTable[T any](open func() (io.ReadCloser, error), columns event.Columns[
 		return readCSV(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), header, yield)
 	}
 
-	cells := newCellParser(cellsOf(file, named), "")
-	cells.dates.dateOnly = true
+	values := new(decode.Mapping).NewValues(cellsOf(file, named))
+	values.DateOnly = true
 	var names []string
 	var matched []*event.Column[T]
 	failure := errors.New("it has no rows")
@@ -55,7 +56,7 @@ func ReadTable[T any](open func() (io.ReadCloser, error), columns event.Columns[
 		}
 		var row T
 		if failure = r.fault; failure == nil {
-			failure = setCells(cells, matched, len(matched), &row, r.cells)
+			failure = setCells(values, matched, &row, r.cells)
 		}
 		if failure == nil {
 			failure = visit(&row)
@@ -66,4 +67,15 @@ func ReadTable[T any](open func() (io.ReadCloser, error), columns event.Columns[
 		return failure == nil
 	})
 	return cmp.Or(err, failure)
+}
+
+// setCells parses a row. A nil column is one that we do not use.
+func setCells[T any](values *decode.Values, columns []*event.Column[T], row *T, cells []string) error {
+	cells, err := checkLength(cells, len(columns), len(columns))
+	for i := 0; i < len(cells) && err == nil; i++ {
+		if columns[i] != nil {
+			err = decode.Set(values, columns[i], row, cells[i])
+		}
+	}
+	return err
 }

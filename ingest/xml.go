@@ -13,7 +13,7 @@ const MaxXMLDepth = 32
 
 // readXML reads <records><record>, and any other document in which a record is
 // an element that has a pickup time among its attributes or children.
-func readXML(text io.Reader, yield func(*record) bool) error {
+func readXML(text io.Reader, mapping *decode.Mapping, yield func(*record) bool) error {
 	limited := &rowLimit{Reader: text}
 	decoder := xml.NewDecoder(limited)
 	decoder.CharsetReader = func(_ string, text io.Reader) (io.Reader, error) { return text, nil } // decoded by its byte-order mark
@@ -71,13 +71,13 @@ func readXML(text io.Reader, yield func(*record) bool) error {
 		}
 	}
 	if !found && other.names != nil {
-		_, err := layoutOf(other.names)
+		_, err := layoutOf(mapping, other.names)
 		return fmt.Errorf("not taxi data: the XML has %w", err)
 	}
 	return nil
 }
 
 func isPickupTime(name string) bool {
-	column := columnNamed(name)
+	column := decode.Named(name)
 	return column != nil && column.Name == "pickup_datetime"
 }

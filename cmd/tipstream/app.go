@@ -35,6 +35,8 @@ type app struct {
 	format              string
 	logFormat, logLevel string
 	secrets             []*secret
+	// file is the pipeline file, with the flags that overrule it.
+	file config.File
 }
 
 func (a *app) addSharedFlags(flags *pflag.FlagSet) {

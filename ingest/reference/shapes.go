@@ -20,7 +20,7 @@ import (
 	"github.com/twpayne/go-geom/encoding/geojson"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators/atlas"
 )
 
@@ -69,7 +69,7 @@ func (l *loader) loadZones(project atlas.Projection, features []feature) error {
 
 func setFields[T any](columns event.Columns[T], into *T, f feature) error {
 	for _, column := range columns {
-		if err := column.Set(into, []byte(f.Value[ingest.Fold(column.Name)])); err != nil {
+		if err := column.Set(into, []byte(f.Value[decode.Fold(column.Name)])); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ func readShapefile(files fs.FS, member string) (features []feature, err error) {
 	for reader.Next() {
 		f := feature{Value: map[string]string{}}
 		for i, field := range reader.Fields() {
-			f.Value[ingest.Fold(field.String())] = strings.Trim(reader.Attribute(i), "\x00")
+			f.Value[decode.Fold(field.String())] = strings.Trim(reader.Attribute(i), "\x00")
 		}
 		if _, shape := reader.Shape(); shape != nil {
 			f.Rings = ringsOf(shape)
@@ -184,7 +184,7 @@ func readGeoJSON(files fs.FS, member string) (features []feature, err error) {
 			if number, ok := value.(float64); ok {
 				value = strconv.FormatFloat(number, 'f', -1, 64)
 			}
-			f.Value[ingest.Fold(name)], _ = value.(string)
+			f.Value[decode.Fold(name)], _ = value.(string)
 		}
 		var rings [][]geom.Coord
 		switch shape := in.Geometry.(type) {
