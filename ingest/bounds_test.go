@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest"
 )
 
@@ -43,7 +44,7 @@ func readRows(t *testing.T, content string, visit func(*ingest.Row)) (bad []*ing
 	inputs, err := ingest.Open(t.Context(), writeFiles(t, content), ingest.Options{})
 	require.NoError(t, err)
 	defer inputs.Close()
-	for row, err := range inputs.Sources[0].Rows("") {
+	for row, err := range inputs.Sources[0].Rows(&decode.Mapping{}) {
 		if badRow, ok := errors.AsType[*ingest.BadRow](err); ok {
 			bad = append(bad, badRow)
 			continue

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/ingest/batch"
@@ -121,8 +122,8 @@ func parqueted(t testing.TB) string {
 	}
 	var b bytes.Buffer
 	require.NoError(t, parquet.Write(&b, []row{
-		{1, time.Date(2013, 1, 2, 15, 11, 48, 0, event.NewYork), 1.125, []string{"a", "b"}, 1, 123450, nil, "1240"},
-		{2, time.Date(2013, 1, 13, 0, 5, 0, 0, event.NewYork), 2, nil, 2, -650, nil, "-7"},
+		{1, time.Date(2013, 1, 2, 15, 11, 48, 0, event.TimeZone()), 1.125, []string{"a", "b"}, 1, 123450, nil, "1240"},
+		{2, time.Date(2013, 1, 13, 0, 5, 0, 0, event.TimeZone()), 2, nil, 2, -650, nil, "-7"},
 	}))
 	return b.String()
 }
@@ -192,8 +193,8 @@ func TestLayouts(t *testing.T) {
 func TestAmbiguousDatesNeedTheFlag(t *testing.T) {
 	paths := writeFiles(t, dates("02/01/2013 15:11:48", "01/01/2013 00:05"))
 	require.ErrorContains(t, convertPaths(t, ingest.Options{}, paths...).err, `line 2: pickup_datetime: "02/01/2013 15:11:48": day and month cannot be told apart`)
-	assert.Equal(t, cleanRides[0], convertPaths(t, ingest.Options{DateOrder: ingest.DayFirst}, paths...).rides[0])
-	assert.Contains(t, convertPaths(t, ingest.Options{DateOrder: ingest.MonthFirst}, paths...).rides[0], "2013-02-01 15:11:48")
+	assert.Equal(t, cleanRides[0], convertPaths(t, ingest.Options{Mapping: decode.Mapping{DateOrder: decode.DayFirst}}, paths...).rides[0])
+	assert.Contains(t, convertPaths(t, ingest.Options{Mapping: decode.Mapping{DateOrder: decode.MonthFirst}}, paths...).rides[0], "2013-02-01 15:11:48")
 }
 
 func TestOneOddCellDoesNotDecideForTheFile(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // MaxXMLDepth bounds the nesting of elements.

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/tipstream/tipstream/config"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
