@@ -2,6 +2,9 @@
 package config
 
 import (
+	"strings"
+
+	"github.com/tipstream/tipstream/config/formula"
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
 )
@@ -16,6 +19,10 @@ type File struct {
 	Files  decode.Mapping
 	// Derive, unless nil, adds the file's attributes to an enriched ride. It is safe for concurrent use.
 	Derive func(*event.Prediction)
+	// Text is the file as it was written.
+	Text []byte
+
+	lookups map[string]*formula.Table
 }
 
 // Topic is what the file says of trips, or of fares.
@@ -25,6 +32,8 @@ type Topic struct {
 	Name string
 	// SchemaFile, unless "", is the path of an Avro or Protobuf schema, and Message names a message in the latter.
 	SchemaFile, Message string
+
+	decisions decisions
 }
 
 // OwnColumns names those of [event.OwnColumns] that the file gives rides.
@@ -36,4 +45,12 @@ func (f *File) OwnColumns() (names []string) {
 		names = append(names, "attributes")
 	}
 	return names
+}
+
+// Expression returns the expression that reads a record's field in this file.
+func (f *File) Expression(field string) string {
+	if outer, _, _ := strings.Cut(field, "."); f.lookups[outer] != nil {
+		return formula.Quoted(field)
+	}
+	return formula.Name(field)
 }
