@@ -37,7 +37,8 @@ type app struct {
 	logFormat, logLevel string
 	secrets             []*secret
 	// file is the pipeline file, with the flags that overrule it.
-	file config.File
+	file          config.File
+	pipelineFlags pipelineFlags
 }
 
 func (a *app) addSharedFlags(flags *pflag.FlagSet) {
@@ -52,6 +53,7 @@ func (a *app) addSharedFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&a.brokers.NATSReplicas, "nats-replicas", 0, "make streams with `N` replicas (default: 3 in a cluster, or else 1)")
 	flags.BoolVar(&a.brokers.ExistingTopics, "existing-topics", false, "never make topics; a worker waits for them")
 	a.addSecurityFlags(flags)
+	a.pipelineFlags.add(flags)
 	flags.StringVar(&a.data, "data", "tipstream-data", "the `DIR` of the embedded brokers, the state and the lake")
 	flags.StringVar(&a.lake, "lake", "", "the `DIR` of the Delta lake, or \""+off+"\" (default: lake under --data)")
 	flags.StringVar(&a.reference, "reference", "", "the `DIR` of zones, census tracts and weather")
@@ -83,6 +85,7 @@ func (a *app) prepare(cmd *cobra.Command) (err error) {
 	for _, s := range a.secrets {
 		err = cmp.Or(err, s.load())
 	}
+	err = cmp.Or(err, a.loadPipelineFile())
 	_, invalid := a.brokers.Resolve()
 	return cmp.Or(err, invalid, cmd.ValidateRequiredFlags())
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/pflag"
 
-	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest"
 )
 
@@ -22,12 +21,10 @@ standard input. Trip files and fare files find each other, in any order.`
 
 // fileFlags are the flags of every command that reads taxi files.
 type fileFlags struct {
-	dateOrder decode.DateOrder
-	rejects   string
+	rejects string
 }
 
 func (f *fileFlags) add(flags *pflag.FlagSet) {
-	choiceVar(flags, &f.dateOrder, "date-order", "how to read a date such as 01/02/2013 (default: found from the file)", decode.MonthFirst, decode.DayFirst)
 	flags.StringVar(&f.rejects, "rejects", "", "keep bad rows in `FILE` (default: named after --out or the first input, with "+ingest.RejectsSuffix+")")
 }
 
@@ -53,7 +50,7 @@ func (a *app) openFiles(ctx context.Context, flags fileFlags, arguments []string
 		f.rejects = out + ingest.RejectsSuffix
 	}
 	f.Inputs, err = ingest.Open(ctx, arguments, ingest.Options{
-		Stdin: a.stdin, Mapping: decode.Mapping{DateOrder: flags.dateOrder}, Downloads: filepath.Join(cache, "tipstream", "downloads"),
+		Stdin: a.stdin, Mapping: a.file.Files, Downloads: filepath.Join(cache, "tipstream", "downloads"),
 		BadRow: f.reject, Progress: a.progress.show,
 	})
 	if err != nil {
