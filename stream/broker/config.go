@@ -48,6 +48,8 @@ type Config struct {
 	KafkaReplicas int
 	// ExistingTopics waits for the topics, instead of making them.
 	ExistingTopics bool
+	// KafkaTimeouts defaults to those for Event Hubs if Kafka's address is one of Azure's.
+	KafkaTimeouts Timeouts
 
 	KafkaSecurity KafkaSecurity
 	NATSSecurity  NATSSecurity

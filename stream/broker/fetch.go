@@ -48,7 +48,7 @@ type Fetched struct {
 // producer's time where the broker's was asked for, and steps over a corrupt
 // batch in silence.
 func (k *Kafka) Fetch(ctx context.Context, from event.Position, maxBytes int, wait time.Duration) (Fetched, error) {
-	ctx, cancel := context.WithTimeout(ctx, wait+requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, wait+k.timeouts.request)
 	defer cancel()
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = from.Partition, from.Offset, int32(maxBytes)

@@ -18,13 +18,7 @@ import (
 	"github.com/tipstream/tipstream/event"
 )
 
-const (
-	// The session bounds a takeover after a crash, the heartbeat one after a stop.
-	sessionTimeout, heartbeatEvery = 8 * time.Second, 500 * time.Millisecond
-	// rebalanceTimeout is how long the group waits for a worker to finish a term.
-	rebalanceTimeout = 30 * time.Second
-	protocolType     = "consumer"
-)
+const protocolType = "consumer"
 
 // Group is one worker's membership of the pipeline's consumer group. It does not use kafka-go's
 // ConsumerGroup, which asks Kafka to make the topics if they have been deleted.
@@ -41,7 +35,7 @@ type Group struct {
 // the same pipeline id as those that are there.
 func (k *Kafka) NewGroup(shards int, pipelineID string) *Group {
 	g := &Group{kafka: k, client: *k.client, shards: shards, pipelineID: pipelineID, started: time.Now()}
-	g.client.Timeout = rebalanceTimeout + sessionTimeout
+	g.client.Timeout = k.timeouts.rebalance + k.timeouts.session
 	return g
 }
 
@@ -88,7 +82,7 @@ func (g *Group) join(ctx context.Context) (*Term, error) {
 	}}
 	joined, err := g.client.JoinGroup(ctx, &kafka.JoinGroupRequest{
 		GroupID: g.kafka.Name, MemberID: g.memberID,
-		SessionTimeout: sessionTimeout, RebalanceTimeout: rebalanceTimeout,
+		SessionTimeout: g.kafka.timeouts.session, RebalanceTimeout: g.kafka.timeouts.rebalance,
 		ProtocolType: protocolType, Protocols: []kafka.GroupProtocol{protocol},
 	})
 	if err != nil {
@@ -158,7 +152,7 @@ func (t *Term) Serve(ctx context.Context, work func(context.Context) error) erro
 	beating, stopBeating := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopBeating()
 	go func() {
-		for Pause(beating, heartbeatEvery) == nil {
+		for Pause(beating, t.group.kafka.timeouts.heartbeat) == nil {
 			if t.heartbeat(beating) != nil {
 				endTerm()
 			}
@@ -169,9 +163,9 @@ func (t *Term) Serve(ctx context.Context, work func(context.Context) error) erro
 
 // heartbeat is not kafka-go's, which goes to any broker and takes a refusal for a delay.
 func (t *Term) heartbeat(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)
-	defer cancel()
 	k := t.group.kafka
+	ctx, cancel := context.WithTimeout(ctx, k.timeouts.session)
+	defer cancel()
 	request := kmsg.HeartbeatRequest{Version: 1, Group: k.Name, Generation: int32(t.generation), MemberID: t.memberID}
 	var response kmsg.HeartbeatResponse
 	if err := k.exchangeWithCoordinator(ctx, &request, &response); err != nil {

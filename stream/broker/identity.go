@@ -31,7 +31,7 @@ func (t *Topics) Missing() bool { return slices.Contains(t.Partitions[:], 0) }
 
 // DescribeTopics asks a broker, and never makes a topic.
 func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, k.timeouts.request)
 	defer cancel()
 	var versions kmsg.ApiVersionsResponse
 	if err := k.exchange(ctx, kmsg.NewPtrApiVersionsRequest(), &versions); err != nil {

@@ -27,6 +27,7 @@ type Kafka struct {
 	Config
 	transport *kafka.Transport
 	client    *kafka.Client
+	timeouts  kafkaTimeouts
 }
 
 // DialKafka connects, and fails if no broker answers.
@@ -35,20 +36,26 @@ func DialKafka(ctx context.Context, config Config) (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	encryption, errTLS := config.KafkaSecurity.TLS.config()
+	encryption, errTLS := config.KafkaSecurity.TLS.Config()
 	login, errSASL := config.KafkaSecurity.mechanism()
 	if err := cmp.Or(errTLS, errSASL); err != nil {
 		return nil, fmt.Errorf("the settings for Kafka: %w", err)
 	}
+	timeouts := config.kafkaTimeouts()
 	transport := &kafka.Transport{
 		TLS:            encryption,
 		SASL:           login,
 		ClientID:       "tipstream",
-		DialTimeout:    dialTimeout,
-		MetadataTTL:    2 * time.Second,
+		DialTimeout:    timeouts.dial,
+		IdleTimeout:    timeouts.idle,
+		MetadataTTL:    timeouts.metadata,
 		MetadataTopics: []string{config.TripsTopic, config.FaresTopic},
 	}
-	k := &Kafka{config, transport, &kafka.Client{Addr: kafka.TCP(config.Kafka...), Transport: transport, Timeout: requestTimeout}}
+	if byToken, ok := login.(*bearer); ok {
+		byToken.reconnect = transport.CloseIdleConnections
+	}
+	client := &kafka.Client{Addr: kafka.TCP(config.Kafka...), Transport: transport, Timeout: timeouts.request}
+	k := &Kafka{config, transport, client, timeouts}
 	if _, err := k.PartitionCounts(ctx); err != nil {
 		k.Close()
 		return nil, explain("Kafka", strings.Join(config.Kafka, ","), err)
@@ -57,7 +64,12 @@ func DialKafka(ctx context.Context, config Config) (*Kafka, error) {
 }
 
 // Close releases the connection.
-func (k *Kafka) Close() { k.transport.CloseIdleConnections() }
+func (k *Kafka) Close() {
+	if byToken, ok := k.transport.SASL.(*bearer); ok {
+		byToken.stop()
+	}
+	k.transport.CloseIdleConnections()
+}
 
 // PartitionCounts returns the size of each side's topic, 0 if it does not exist.
 func (k *Kafka) PartitionCounts(ctx context.Context) (counts [2]int, err error) {
@@ -83,7 +95,7 @@ func (k *Kafka) side(topic string) event.Side {
 
 // EnsureTopics makes the topics that do not exist, and returns the size of both.
 func (k *Kafka) EnsureTopics(ctx context.Context) (counts [2]int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, k.timeouts.request)
 	defer cancel()
 	for {
 		if counts, err = k.PartitionCounts(ctx); err != nil || min(counts[0], counts[1]) > 0 {
@@ -139,7 +151,7 @@ func (k *Kafka) StableEnds(ctx context.Context) ([]event.Position, error) {
 // offsets tries for a while, since a partition is without a leader for a moment
 // after it is made or moved.
 func (k *Kafka) offsets(ctx context.Context, which int64, isolation kafka.IsolationLevel) ([]event.Position, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, k.timeouts.request)
 	defer cancel()
 	for {
 		positions, err := k.listOffsets(ctx, which, isolation)

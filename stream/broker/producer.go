@@ -158,7 +158,7 @@ func (p *producer) request(ctx context.Context, lane event.Lane, batch []Record)
 		}
 	}
 	// A request that was abandoned could be stored after a resumed replay has looked for its records.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.kafka.timeouts.request)
 	defer cancel()
 	response, err := p.kafka.client.Produce(ctx, &kafka.ProduceRequest{
 		Topic:        p.kafka.Topic(lane.Side),

@@ -35,8 +35,8 @@ type TLS struct {
 	Cert, Key string
 }
 
-// config returns nil if TLS is off.
-func (t TLS) config() (*tls.Config, error) {
+// Config returns nil if TLS is off.
+func (t TLS) Config() (*tls.Config, error) {
 	if t == (TLS{}) {
 		return nil, nil
 	}
@@ -65,22 +65,29 @@ type Mechanism string
 
 // The mechanisms by which a user can log in to Kafka.
 const (
-	Plain    Mechanism = "plain"
-	SCRAM256 Mechanism = "scram-sha-256"
-	SCRAM512 Mechanism = "scram-sha-512"
+	Plain       Mechanism = "plain"
+	SCRAM256    Mechanism = "scram-sha-256"
+	SCRAM512    Mechanism = "scram-sha-512"
+	OAuthBearer Mechanism = "oauthbearer"
 )
 
 // KafkaSecurity says how to reach a Kafka that is secured.
 type KafkaSecurity struct {
 	TLS TLS
-	// SASL is used if there is a User. The default is SCRAM-SHA-512.
+	// SASL defaults to SCRAM-SHA-512 if there is a User, and to OAUTHBEARER if OAuth is set.
 	SASL     Mechanism
 	User     string
 	Password Secret
+	OAuth    OAuth
 }
 
 func (s KafkaSecurity) mechanism() (sasl.Mechanism, error) {
+	byToken := s.SASL == OAuthBearer || s.OAuth.isSet()
 	switch {
+	case byToken && (s.User != "" || s.Password != "" || cmp.Or(s.SASL, OAuthBearer) != OAuthBearer):
+		return nil, errors.New("log in with a password or with OAuth, not both")
+	case byToken:
+		return s.OAuth.mechanism()
 	case s.User == "" && s.Password == "" && s.SASL == "":
 		return nil, nil
 	case s.User == "" || s.Password == "":
@@ -106,7 +113,7 @@ type NATSSecurity struct {
 }
 
 func (s NATSSecurity) options() (options []nats.Option, err error) {
-	encryption, err := s.TLS.config()
+	encryption, err := s.TLS.Config()
 	if encryption != nil {
 		options = append(options, nats.Secure(encryption))
 	}
@@ -133,6 +140,9 @@ func explain(broker, address string, err error) error {
 	flag := "--" + strings.ToLower(broker)
 	has := func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToLower(err.Error()), part) })
+	}
+	if noToken, ok := errors.AsType[tokenError](err); ok {
+		return noToken
 	}
 	var remedy string
 	switch {
