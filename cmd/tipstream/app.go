@@ -36,6 +36,7 @@ type app struct {
 	format              string
 	logFormat, logLevel string
 	secrets             []*secret
+	schemaRegistry      registryFlags
 	// file is the pipeline file, with the flags that overrule it.
 	file          config.File
 	pipelineFlags pipelineFlags
@@ -52,8 +53,11 @@ func (a *app) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.brokers.NATSDomain, "nats-domain", "", "use the JetStream of `DOMAIN`, as through a leaf node")
 	flags.IntVar(&a.brokers.NATSReplicas, "nats-replicas", 0, "make streams with `N` replicas (default: 3 in a cluster, or else 1)")
 	flags.BoolVar(&a.brokers.ExistingTopics, "existing-topics", false, "never make topics; a worker waits for them")
+	choiceVar(flags, &a.brokers.KafkaTimeouts, "kafka-timeouts", "how long to wait for Kafka (default: by its address)",
+		broker.UsualTimeouts, broker.EventHubTimeouts)
 	a.addSecurityFlags(flags)
 	a.pipelineFlags.add(flags)
+	a.addRegistryFlags(flags)
 	flags.StringVar(&a.data, "data", "tipstream-data", "the `DIR` of the embedded brokers, the state and the lake")
 	flags.StringVar(&a.lake, "lake", "", "the `DIR` of the Delta lake, or \""+off+"\" (default: lake under --data)")
 	flags.StringVar(&a.reference, "reference", "", "the `DIR` of zones, census tracts and weather")
