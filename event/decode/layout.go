@@ -48,7 +48,7 @@ type computed struct {
 
 type hinted struct {
 	cell int
-	read hint
+	read readHint
 }
 
 type kept struct {
@@ -71,11 +71,7 @@ func (m *Mapping) Layout(names []string, scope Scope) *Layout {
 	}
 	l.addOwnNames(wanted)
 	l.addOtherNames(wanted, taken)
-	for i, name := range names {
-		if read := hints[Fold(name)]; read != nil && scope != OfFares {
-			l.hints, l.used[i] = append(l.hints, hinted{i, read}), true
-		}
-	}
+	l.addHints(scope)
 	l.addKept(m)
 	for i, name := range names {
 		if !l.used[i] {
@@ -124,11 +120,11 @@ func (l *Layout) addOwnNames(wanted func(*column) bool) {
 
 // addOtherNames puts our own names in another spelling first, so that "total" yields to "Total_Amount".
 func (l *Layout) addOtherNames(wanted func(*column) bool, taken []bool) {
-	for _, respelled := range []bool{true, false} {
+	for rank := range ranks {
 		var found []source
 		for i, name := range l.names {
 			c := Named(name)
-			if c != nil && wanted(c) && !taken[i] && !l.Has(c.Name) && respelled == (Fold(c.Name) == Fold(name)) {
+			if c != nil && wanted(c) && !taken[i] && !l.Has(c.Name) && rankOf(name, c) == rank {
 				found, l.used[i] = append(found, source{cell: i, column: c, alias: true}), true
 			}
 		}
@@ -197,7 +193,9 @@ func (l *Layout) Fill(v *Values, ride *event.Ride, cells []string) error {
 	}
 	for _, h := range l.hints {
 		if cell := strings.TrimSpace(cellAt(cells, h.cell)); !isNull(cell) {
-			h.read(v, ride, cell)
+			if err := h.read(v, ride, cell); err != nil && l.Strict {
+				return err
+			}
 		}
 	}
 	return l.keep(ride, cells)

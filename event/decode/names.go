@@ -43,14 +43,31 @@ var aliases = map[string][]string{
 	"dropoff_latitude":      {"End_Lat", "dropoff_lat"},
 	"pickup_location_id":    {"PULocationID"},
 	"dropoff_location_id":   {"DOLocationID"},
-	"cab_type":              {"taxi_type", "color"},
+	"cab_type":              {"taxi_type"},
 	"payment_type":          {"payment"},
-	"fare_amount":           {"Fare_Amt", "fare"},
+	"fare_amount":           {"Fare_Amt", "fare", "base_passenger_fare"},
 	"surcharge":             {"extra"},
 	"improvement_surcharge": {"imp_surcharge"},
 	"tolls_amount":          {"Tolls_Amt", "tolls"},
 	"tip_amount":            {"Tip_Amt", "tip", "tips"},
 	"total_amount":          {"Total_Amt", "total"},
+}
+
+// vague are the other names that may well mean something else. They count only where there is no better one.
+var vague = []string{"pickup", "dropoff", "tips"}
+
+// ranks is how many values [rankOf] has.
+const ranks = 3
+
+// rankOf says how surely a name means its column: 0 for our own in another spelling, 2 for a vague one.
+func rankOf(name string, c *column) int {
+	switch folded := Fold(name); {
+	case folded == Fold(c.Name):
+		return 0
+	case slices.Contains(vague, folded):
+		return 2
+	}
+	return 1
 }
 
 var columnsByName = func() map[string]*column {

@@ -36,20 +36,24 @@ const (
 	UTC  Times = "utc"  // in UTC, unless they have an offset
 )
 
-func (v *Values) time(cell string) (event.Time, error) {
-	clock, labelled, err := v.clock(cell)
-	switch {
-	case err != nil:
-		return event.Time{}, err
-	case !labelled && v.times != UTC:
-		return event.Wall(clock), nil
+// Stamp is a time as it was written.
+type Stamp struct {
+	// Clock is in the zone of its label, or else in UTC.
+	Clock time.Time
+	// Labelled is set if it has an offset, or counts from the epoch.
+	Labelled bool
+}
+
+func (s Stamp) reading(times Times) event.Time {
+	if !s.Labelled && times != UTC {
+		return event.Wall(s.Clock)
 	}
-	instant := event.At(clock)
+	instant := event.At(s.Clock)
 	// An offset that is the city's own still tells the passes of a repeated hour apart.
-	if reading := event.Wall(clock); v.times == Wall && reading.Seconds() != instant.Seconds() {
-		return reading, nil
+	if reading := event.Wall(s.Clock); times == Wall && reading.Seconds() != instant.Seconds() {
+		return reading
 	}
-	return instant, nil
+	return instant
 }
 
 // compactAsEpoch is the time, in the 26th century, from which one like 20190314080510 passes for epoch milliseconds.

@@ -16,6 +16,10 @@ import (
 type Values struct {
 	// DateOnly lets a time of day be left out.
 	DateOnly bool
+	// Rehearse, if set, reads a file's first rides with other values, which learn from them how it counts.
+	Rehearse func(trial *Values)
+	// Pickup is the last pickup time that was read, as it was written.
+	Pickup Stamp
 
 	times       Times
 	zoneless    bool // see [Record]
@@ -24,6 +28,8 @@ type Values struct {
 	decimalMark func() byte
 	lastLayout  int // the one that fitted last
 	buffer      []byte
+	durations   durations
+	meridian    *float64 // see isLongitude
 }
 
 // CellScan makes a pass of its own over the cells of a file's columns that we use,
@@ -84,16 +90,23 @@ func Set[T any](v *Values, column *event.Column[T], row *T, cell string) error {
 		}
 		return set(cell)
 	case *event.Time:
-		read, err := v.time(cell)
+		clock, labelled, err := v.clock(cell)
 		if err != nil {
 			return &event.FieldError{Column: column.Name, Err: err}
 		}
-		*field = read
+		stamp := Stamp{clock, labelled}
+		if column.Name == "pickup_datetime" {
+			v.Pickup = stamp
+		}
+		*field = stamp.reading(v.times)
 		return nil
 	default:
 		if couldBeGrouped(cell) && v.decimalMark() == ',' || set(cell) != nil {
 			if plain, ok := v.plainNumber(cell); ok {
 				return set(plain)
+			}
+			if code, ok := event.NumberOfLabel(column.Name, cell); ok {
+				return set(code)
 			}
 			return set(cell)
 		}
