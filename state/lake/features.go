@@ -34,6 +34,7 @@ func (t *Table) checkReadable() error {
 		return errors.New("its log does not describe a table")
 	}
 	switch version, err := strconv.Atoi(t.metaData.Configuration[formatKey]); {
+	case t.anyTable:
 	case err != nil:
 		return errors.New("it is a Delta table that tipstream did not make: choose another folder with --lake")
 	case version > format:

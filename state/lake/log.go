@@ -28,6 +28,7 @@ type Table struct {
 	Version int64
 
 	dir        string
+	anyTable   bool // it is only listed, so another program may have made it
 	id         string
 	lastCommit uint64 // the hash of the version's commit, or 0 if that was not read
 	protocol   *protocol

@@ -1,0 +1,41 @@
+package lake
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+)
+
+// LiveFile is a Parquet file that holds some of a table's rows.
+type LiveFile struct {
+	Path string
+	// Partition has the values of the columns that the file leaves out. A null is "".
+	Partition map[string]string
+}
+
+// List returns the files of the latest version of any Delta table, whoever made it. It refuses
+// a table whose rows are not just what those files hold.
+func List(dir string) (files []LiveFile, err error) {
+	t := &Table{dir: dir, anyTable: true}
+	if err := t.load(Latest); err != nil {
+		return nil, err
+	}
+	if t.Version < 0 {
+		return nil, errors.New("its log has no commit")
+	}
+	// Before tables listed their features, this one went by the version of the protocol.
+	if mode := t.metaData.Configuration["delta.columnMapping.mode"]; mode != "" && mode != "none" {
+		return nil, errors.New("another program has turned on Delta's columnMapping, which tipstream cannot read")
+	}
+	for _, logged := range slices.Sorted(maps.Keys(t.files)) {
+		path := t.filePath(logged)
+		within, err := filepath.Rel(dir, path)
+		if err != nil || !filepath.IsLocal(within) || !filepath.IsLocal(logged) || scheme.MatchString(logged) {
+			return nil, fmt.Errorf("its file %s lies outside its folder", logged)
+		}
+		files = append(files, LiveFile{path, t.files[logged].PartitionValues})
+	}
+	return files, nil
+}
