@@ -26,6 +26,7 @@ type BadRow struct {
 	Unjoined bool `json:"-"`
 
 	noMedallion bool
+	notTaxi     bool
 	vendor      string
 }
 
@@ -40,6 +41,7 @@ func newBadRow(file string, r *record, cause error, vendor string) *BadRow {
 		Text:        startOf(text, MaxBadRowBytes),
 		Truncated:   r.truncated || len(text) > MaxBadRowBytes,
 		noMedallion: errors.Is(cause, event.ErrNoMedallion),
+		notTaxi:     errors.Is(cause, errNotTaxi),
 		vendor:      vendor,
 	}
 }

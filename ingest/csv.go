@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/event/table"
 )
 
@@ -67,7 +66,7 @@ type csvReader struct {
 func (in *csvReader) findHeader(test headerTest) ([]string, error) {
 	var closest error
 	var above []string
-	mostKnown := -1
+	mostKnown, named := -1, false
 	for in.number < titleLines {
 		line, ok := in.read()
 		if !ok {
@@ -79,31 +78,26 @@ func (in *csvReader) findHeader(test headerTest) ([]string, error) {
 			if err != nil || blank(line) {
 				continue
 			}
-			for _, index := range [][]string{nil, {"index"}} {
-				if isDEBS(names[len(index):]) {
-					in.unread(above...) // With no header, a line that is no row is a bad one.
-					return slices.Concat(index, debsHeader), nil
-				}
+			if header := headerOfRow(names); header != nil && !named {
+				in.unread(above...) // With no header, a line that is no row is a bad one.
+				return header, nil
 			}
+			named = named || looksLikeAHeader(names)
 			known, err := test(names)
 			if err == nil {
 				return withoutBlankEnd(names, 0), nil
 			}
-			if known > mostKnown {
-				closest, mostKnown = fmt.Errorf("not taxi data: line %d has %w", in.number, err), known
+			if known > mostKnown && in.number > 1 {
+				closest, mostKnown = fmt.Errorf("line %d: %w", in.number, err), known
+			} else if known > mostKnown {
+				closest, mostKnown = err, known
 			}
 		}
 	}
+	if in.err() == nil && errors.Is(closest, errNotTaxi) {
+		closest = cmp.Or(in.missingHeader(above), closest)
+	}
 	return nil, cmp.Or(in.err(), closest, errEmpty)
-}
-
-var errEmpty = errors.New("the file is empty")
-
-// isDEBS recognises a row by its two times, after a medallion and a licence.
-func isDEBS(cells []string) bool {
-	cells = withoutBlankEnd(cells, len(debsHeader))
-	isTime := func(cell string) bool { return decode.IsTime(strings.TrimSpace(cell)) }
-	return len(cells) == len(debsHeader) && isTime(cells[2]) && isTime(cells[3])
 }
 
 // next reads one row, which a quoted line break may spread over several lines.

@@ -1,15 +1,12 @@
 package ingest
 
 import (
-	"archive/zip"
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,6 +22,10 @@ type Inputs struct {
 
 	options Options
 	cleanUp []func()
+	known   []fs.FileInfo // of Paths
+	passed  []passedOver
+	tables  map[string]deltaTable // by folder
+	noted   bool                  // what reading found has been told
 }
 
 // Options say how to read files.
@@ -39,6 +40,8 @@ type Options struct {
 	BadRow func(*BadRow) error
 	// Progress is told how far each long stage has got. It may be nil.
 	Progress func(Progress)
+	// Notef tells the user of files and columns that are left out, and of how times were read. It may be nil.
+	Notef func(format string, args ...any)
 }
 
 // Progress says how much of a stage is done.
@@ -54,18 +57,32 @@ func (o *Options) report(progress Progress) {
 	}
 }
 
-// Open finds the sources that arguments name: files, folders, globs, zip
-// archives, "-" and https addresses.
+func (o *Options) notef(format string, args ...any) {
+	if o.Notef != nil {
+		o.Notef(format, args...)
+	}
+}
+
+// Open finds the sources that arguments name: files, folders, Delta tables, globs,
+// archives, workbooks, "-" and https addresses. There is at least one.
 func Open(ctx context.Context, arguments []string, options Options) (*Inputs, error) {
-	in := &Inputs{options: options}
+	in := &Inputs{options: options, tables: map[string]deltaTable{}}
 	for _, argument := range arguments {
 		if err := in.add(ctx, argument); err != nil {
 			in.Close()
 			return nil, err
 		}
 	}
+	if len(in.Sources) == 0 && len(in.passed) > 0 {
+		in.Close()
+		return nil, in.passed[0].cause
+	}
+	in.notePassedOver()
 	return in, nil
 }
+
+// Mapping returns [Options.Mapping].
+func (in *Inputs) Mapping() *decode.Mapping { return &in.options.Mapping }
 
 // Report tells [Options.Progress] how far a stage has got.
 func (in *Inputs) Report(progress Progress) { in.options.report(progress) }
@@ -89,7 +106,7 @@ func (in *Inputs) add(ctx context.Context, argument string) error {
 		if err != nil {
 			return err
 		}
-		return in.addFile(name, file)
+		return in.addFile(&Source{Name: name}, file)
 	}
 	matches := []string{argument}
 	if _, err := os.Stat(argument); err != nil { // To Windows a pattern is an invalid name, and not a missing one.
@@ -114,36 +131,18 @@ func (in *Inputs) addPath(ctx context.Context, name string) error {
 	case err != nil:
 		return err
 	case info.Mode().IsRegular():
-		return in.addFile(name, name)
-	case !info.IsDir(): // a pipe
-		pipe, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer pipe.Close()
-		return in.addStream(ctx, name, pipe)
+		in.warnIfRemoved(name)
+		// A shell's glob names each of a job's parts, the empty ones too.
+		return in.addFile(&Source{Name: name, partition: partitionOf(name), optional: isPart(name)}, name)
+	case info.IsDir():
+		return in.addFolder(name)
 	}
-	found := false
-	err = fs.WalkDir(os.DirFS(name), ".", func(member string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || !isData(member) {
-			return err
-		}
-		found, member = true, filepath.Join(name, member)
-		return in.addFile(member, member)
-	})
-	if err == nil && !found {
-		return fmt.Errorf("%s: the folder holds no CSV, Parquet, XML or JSON file", name)
+	pipe, err := os.Open(name)
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// isData picks files out of a folder or an archive. It passes over notes, hidden
-// files, the bookkeeping of Spark, Delta and macOS, and our own lists of bad rows.
-func isData(member string) bool {
-	member = strings.ToLower(member)
-	hidden := func(part string) bool { return strings.HasPrefix(part, ".") || strings.HasPrefix(part, "_") }
-	return !slices.ContainsFunc(strings.Split(member, "/"), hidden) && !strings.HasSuffix(member, RejectsSuffix) &&
-		slices.Contains([]string{".csv", ".tsv", ".parquet", ".xml", ".json", ".jsonl", ".ndjson", ".gz", ".zst", ".zip"}, path.Ext(member))
+	defer pipe.Close()
+	return in.addStream(ctx, name, pipe)
 }
 
 // RejectsSuffix ends the name of a file of bad rows.
@@ -161,68 +160,34 @@ func (in *Inputs) addStream(ctx context.Context, name string, stream io.Reader) 
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	in.cleanUp = append(in.cleanUp, copied.discard)
-	return in.addData(name, copied.Size(), func() (stored, error) {
-		return &spooled{io.NewSectionReader(copied, 0, copied.Size()), copied.file}, nil
-	})
+	return in.addSource(&Source{Name: name, Size: copied.Size(), open: sectionOf(copied, 0, copied.Size())})
 }
 
-// stored is a file that is open.
-type stored interface {
-	io.ReadCloser
-	io.ReaderAt
-}
-
-func (in *Inputs) addFile(name, location string) error {
-	if slices.ContainsFunc(in.Paths, func(known string) bool { return SameFile(known, location) }) {
-		return nil
-	}
-	in.Paths = append(in.Paths, location)
+// addFile completes a source with a file on disk, unless that has been added before.
+func (in *Inputs) addFile(s *Source, location string) error {
 	info, err := os.Stat(location)
 	if err != nil {
 		return err
 	}
-	return in.addData(name, info.Size(), func() (stored, error) { return os.Open(location) })
+	if slices.ContainsFunc(in.known, func(known fs.FileInfo) bool { return os.SameFile(known, info) }) {
+		return nil
+	}
+	in.Paths, in.known = append(in.Paths, location), append(in.known, info)
+	s.Size, s.open = info.Size(), func() (io.ReadCloser, error) { return os.Open(location) }
+	return in.addSource(s)
 }
 
-func (in *Inputs) addData(name string, size int64, open func() (stored, error)) error {
-	file, err := open()
+// addSource adds a file or, if it is an archive or a workbook, what it holds.
+func (in *Inputs) addSource(s *Source) error {
+	data, err := s.unpack()
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", s.Name, err)
 	}
-	if hasPrefix(bufio.NewReader(file), zipMagic) {
-		in.cleanUp = append(in.cleanUp, func() { _ = file.Close() })
-		return in.addArchive(name, file, size)
+	if data.startsWith(zipMagic) || data.isTar() {
+		return in.addArchive(s, data)
 	}
-	in.Sources = append(in.Sources, &Source{Name: name, Size: size, open: func() (io.ReadCloser, error) { return open() }})
-	return file.Close()
-}
-
-func (in *Inputs) addArchive(name string, file io.ReaderAt, size int64) error {
-	archive, err := zip.NewReader(file, size)
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, damaged(err))
-	}
-	if _, err := fs.Stat(archive, "xl/workbook.xml"); err == nil {
-		return fmt.Errorf("%s: an Excel workbook cannot be read: save the sheet as CSV", name)
-	}
-	before := len(in.Sources)
-	for _, member := range archive.File {
-		if !isData(member.Name) && len(archive.File) > 1 {
-			continue
-		}
-		in.Sources = append(in.Sources, &Source{
-			Name:       name + "/" + member.Name,
-			Size:       int64(member.UncompressedSize64),
-			packedSize: int64(min(member.CompressedSize64, uint64(size))),
-			open: func() (io.ReadCloser, error) {
-				plain, err := member.Open()
-				return damageReader{plain}, damaged(err)
-			},
-		})
-	}
-	if len(in.Sources) == before {
-		return fmt.Errorf("%s: the archive holds no CSV, Parquet, XML or JSON file", name)
-	}
+	data.close()
+	in.addUnlessPassedOver(s)
 	return nil
 }
 
@@ -258,7 +223,15 @@ func (in *Inputs) each(ctx context.Context, files []File, visit func(*Row) error
 				return err
 			}
 		}
+		if err := in.checkRhythm(in.Sources[i : i+1]); err != nil {
+			return err
+		}
+		files[i].Unused = s.found.unused
 		before += s.Size
 	}
+	if err := in.checkRhythm(in.Sources); err != nil {
+		return err
+	}
+	in.NoteFindings()
 	return nil
 }

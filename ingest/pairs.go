@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // File is what reading a source found.
@@ -20,6 +22,8 @@ type File struct {
 	// NoMedallion counts, by vendor, the bad rows that lack a medallion. Those of the
 	// vendors past the first hundred count as having none.
 	NoMedallion map[string]int64
+	// Unused names the columns that were not read.
+	Unused []string
 	// ownZones is set if a row gives a zone beside its coordinates.
 	ownZones bool
 	// keyless is set if a row has no medallion, and so gets a made-up key.
@@ -39,7 +43,7 @@ func (f *File) Digests() []uint64 {
 
 func (f *File) add(row *Row, packed [2]string) {
 	f.Rows++
-	f.keyless = f.keyless || row.Trip.Medallion == ""
+	f.keyless = f.keyless || row.Trip.Routing() == ""
 	f.ownZones = f.ownZones ||
 		row.Trip.PickupLocationID.Valid && row.Trip.PickupLongitude.Valid ||
 		row.Trip.DropoffLocationID.Valid && row.Trip.DropoffLongitude.Valid
@@ -48,13 +52,23 @@ func (f *File) add(row *Row, packed [2]string) {
 			continue
 		}
 		f.digests[side] += xxhash.Sum64String(packed[side])
-		if f.Halves[side]++; !row.Whole() {
-			if f.alone[side] == nil {
-				f.alone[side] = map[int64]int64{}
-			}
-			f.alone[side][row.Trip.Pickup.Seconds()/secondsADay]++
-		}
+		f.Halves[side]++
 	}
+}
+
+// addIfAlone counts an item that needs a partner, on the day that it is sorted by.
+func (f *File) addIfAlone(it *item) {
+	if it.halves == bothHalves {
+		return
+	}
+	side := event.Trips
+	if it.halves == fareHalf {
+		side = event.Fares
+	}
+	if f.alone[side] == nil {
+		f.alone[side] = map[int64]int64{}
+	}
+	f.alone[side][it.pickup/secondsADay]++
 }
 
 func (f *File) addBad(row *BadRow) {
@@ -96,6 +110,14 @@ func (f *File) partners(side event.Side, other *File) bool {
 	return false
 }
 
+// KeyName says, for a message, what the halves of a ride share.
+func KeyName(joinOn decode.JoinKey) string {
+	if len(joinOn) == 0 {
+		return "medallion, licence and pickup time"
+	}
+	return english.WordSeries(joinOn, "and")
+}
+
 // LoneError means that no file at all holds the partners of a file's halves.
 type LoneError struct {
 	File string
@@ -122,14 +144,18 @@ func (s *Sorted) CheckPairs() error {
 			case len(others) == 0:
 				return &LoneError{f.Name, side}
 			}
+			where := others[0].Name
+			if len(others) > 1 {
+				where += " or the other " + side.Other().Half() + " files"
+			}
+			if len(s.joinOn) > 0 {
+				return fmt.Errorf("%s: its %d %s have no %s with the same %s in %s: are these a pair?",
+					f.Name, f.Halves[side], side, side.Other(), KeyName(s.joinOn), where)
+			}
 			ours, theirs := time.Unix(f.busiestDay(side)*secondsADay, 0).UTC(), time.Unix(others[0].busiestDay(side.Other())*secondsADay, 0).UTC()
 			period, layout := "month", "2006-01"
 			if ours.Format(layout) == theirs.Format(layout) {
 				period, layout = "days", time.DateOnly
-			}
-			where := others[0].Name
-			if len(others) > 1 {
-				where += " or the other " + side.Other().Half() + " files"
 			}
 			return fmt.Errorf("%s: its %d %s have no %s in %s (pickups %s against %s): are these the same %s?",
 				f.Name, f.Halves[side], side, side.Other(), where, ours.Format(layout), theirs.Format(layout), period)

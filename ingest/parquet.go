@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -20,7 +21,7 @@ import (
 // parquet-go's: Arrow 15 returns no rows and no error for some encodings.
 // The pages that are open at one time may unpack to limit bytes.
 func readParquet(
-	data io.ReaderAt, size, limit int64, mapping *decode.Mapping,
+	data io.ReaderAt, size, limit int64, m *matcher,
 	progress func(share float64), yield func(*record) bool,
 ) (err error) {
 	inCaller := false
@@ -37,9 +38,12 @@ func readParquet(
 	if err != nil {
 		return fmt.Errorf("the Parquet file is cut off or damaged (%w); %s", err, expectedColumns)
 	}
-	names, columns, err := usedColumns(file, mapping)
+	if file.NumRows() == 0 && len(file.RowGroups()) == 0 {
+		return nil // Whatever its columns: a job that found nothing may write none.
+	}
+	names, columns, err := usedColumns(file, m)
 	if err != nil {
-		return fmt.Errorf("not taxi data: %w", err)
+		return err
 	}
 	checker := pageChecker{file: data, size: size, limit: limit}
 	defer func() {
@@ -50,6 +54,7 @@ func readParquet(
 	}()
 
 	r := record{names: names, cells: make([]string, len(names))}
+	r.int96 = slices.ContainsFunc(columns, func(c *parquetColumn) bool { return c.int96 })
 	damage := func(cause error) error {
 		return fmt.Errorf("the Parquet file is damaged after row %d of %d: %w", r.line, file.NumRows(), cause)
 	}
@@ -84,19 +89,14 @@ func readParquet(
 }
 
 // usedColumns returns the names of all of a file's columns, and readers of those that a ride has.
-func usedColumns(file *parquet.File, mapping *decode.Mapping) (names []string, columns []*parquetColumn, err error) {
+func usedColumns(file *parquet.File, m *matcher) (names []string, columns []*parquetColumn, err error) {
 	elements := leaves(file)
-	var nullable []bool
-	for i, path := range file.Schema().Columns() {
-		name := elements[i].Name
+	var kinds []parquet.LeafColumn
+	for _, path := range file.Schema().Columns() {
 		leaf, _ := file.Schema().Lookup(path...)
-		nullable = append(nullable, leaf.MaxDefinitionLevel > 0)
-		if leaf.MaxRepetitionLevel > 0 {
-			name += " list" // A list is no field of a ride, whatever it is called.
-		}
-		names = append(names, name)
+		kinds, names = append(kinds, leaf), append(names, nameOfLeaf(path, leaf, m))
 	}
-	layout, err := layoutOf(mapping, names)
+	layout, err := m.layoutOf(names)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -104,11 +104,14 @@ func usedColumns(file *parquet.File, mapping *decode.Mapping) (names []string, c
 		if column := layout.ColumnAt(i); column != nil {
 			name = column.Name
 		}
-		if layout.Uses(i) {
+		list := kinds[i].MaxRepetitionLevel > 0
+		if layout.Uses(i) && (!list || isFloat(kinds[i])) {
 			columns = append(columns, &parquetColumn{
 				name:     name,
 				index:    i,
-				nullable: nullable[i],
+				nullable: kinds[i].MaxDefinitionLevel > 0,
+				list:     list,
+				int96:    kinds[i].Node.Type().Kind() == parquet.Int96,
 				format:   formatOf(elements[i]),
 			})
 		}
@@ -116,15 +119,40 @@ func usedColumns(file *parquet.File, mapping *decode.Mapping) (names []string, c
 	return names, columns, nil
 }
 
+// nameOfLeaf names a field within a struct as JSON would, like cab.id, unless its own name says what it is.
+func nameOfLeaf(path []string, leaf parquet.LeafColumn, m *matcher) string {
+	own, whole := path[len(path)-1], strings.Join(path, ".")
+	if leaf.MaxRepetitionLevel > 0 {
+		const levelsOfAList = 2 // as in name.list.element
+		name := strings.Join(path[:max(len(path)-levelsOfAList, 1)], ".")
+		if decode.IsPoint(name) && isFloat(leaf) {
+			return name
+		}
+		return name + " list" // No other list is a field of a ride, whatever it is called.
+	}
+	if decode.Named(own) != nil && !m.asksFor(whole) {
+		return own
+	}
+	return whole
+}
+
+func isFloat(leaf parquet.LeafColumn) bool {
+	kind := leaf.Node.Type().Kind()
+	return kind == parquet.Float || kind == parquet.Double
+}
+
 // setParquetRow reads the next row. The cells of the other columns stay blank.
 func (r *record) setParquetRow(columns []*parquetColumn) error {
 	r.fault = nil
 	for _, column := range columns {
 		value, err := column.next()
+		cell, fault := column.cell(value)
+		if err == nil && column.list {
+			cell, err = column.restOfList(cell)
+		}
 		if err != nil {
 			return fmt.Errorf("column %s: %w", column.name, err)
 		}
-		cell, fault := column.cell(value)
 		r.cells[column.index] = cell
 		r.fault = cmp.Or(r.fault, fault)
 	}

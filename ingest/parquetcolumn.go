@@ -17,6 +17,8 @@ type parquetColumn struct {
 	name     string
 	index    int // among the file's leaves
 	nullable bool
+	list     bool // of numbers
+	int96    bool // a time that does not say whether it is in UTC
 	format   func(parquet.Value) string
 
 	pages  parquet.Pages
@@ -47,6 +49,32 @@ func (c *parquetColumn) releasePage() {
 
 // next returns the value of the next row. It is valid until the next call.
 func (c *parquetColumn) next() (parquet.Value, error) {
+	value, err := c.peek()
+	if err == nil {
+		c.values = c.values[1:]
+	}
+	return value, err
+}
+
+// restOfList reads on from the first number of a row's list, and returns the list as JSON.
+func (c *parquetColumn) restOfList(first string) (string, error) {
+	cell := "[" + first
+	for {
+		value, err := c.peek()
+		if errors.Is(err, io.EOF) || err == nil && value.RepetitionLevel() == 0 {
+			return cell + "]", nil
+		} else if err != nil {
+			return "", err
+		}
+		c.values = c.values[1:]
+		if len(cell) <= event.MaxTextBytes { // By then it is no pair.
+			number, _ := c.cell(value)
+			cell += "," + number
+		}
+	}
+}
+
+func (c *parquetColumn) peek() (parquet.Value, error) {
 	for len(c.values) == 0 {
 		if c.page == nil {
 			page, err := c.pages.ReadPage()
@@ -64,9 +92,7 @@ func (c *parquetColumn) next() (parquet.Value, error) {
 			c.releasePage()
 		}
 	}
-	value := c.values[0]
-	c.values = c.values[1:]
-	return value, nil
+	return c.values[0], nil
 }
 
 // cell returns a value as text. Of one that is too long for any field, it returns the start and a fault.

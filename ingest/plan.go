@@ -71,7 +71,8 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 				}
 			}
 		default: // It is new, or has a new partner that none of its halves is still waiting for.
-			fresh.Files = append(fresh.Files, broker.ReplayFile{Name: f.Name, Digests: digests, NoMedallion: f.NoMedallion})
+			sent := broker.ReplayFile{Name: f.Name, Digests: digests, NoMedallion: f.NoMedallion, Unused: f.Unused}
+			fresh.Files = append(fresh.Files, sent)
 			fresh.Trips, fresh.Fares, fresh.Rejected = fresh.Trips+f.Halves[event.Trips], fresh.Fares+f.Halves[event.Fares], fresh.Rejected+f.Bad
 			fresh.ID += event.ReplayID(xxhash.Sum64(fmt.Append(nil, digests)))
 		}

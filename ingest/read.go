@@ -1,7 +1,7 @@
 // Package ingest turns taxi files, as people have them, into events, and
 // replays them onto Kafka in time order.
 //
-// A [Source] is one file. Its format (CSV, Parquet, XML or JSON) yields records
+// A [Source] is one file. Its format (CSV, Parquet, XML, JSON or a sheet) yields records
 // of names and cells, which package decode reads as it does those of events.
 package ingest
 
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
@@ -28,6 +29,8 @@ type Row struct {
 	// Source is its file's place in [Inputs.Sources].
 	Source int
 	Line   int
+
+	due event.Time // the pickup that it was sorted by, which a fare may have from its trip
 }
 
 // Whole reports whether the row is a ride by itself.
@@ -42,21 +45,32 @@ type record struct {
 	fault error  // set if the format could not split it into cells
 
 	truncated bool // a cell holds only the start of its value
+	int96     bool // its times are of the kind that Spark writes
 }
 
 // records is a pass over a file. It returns the error that ends the file early.
 type records func(yield func(*record) bool) error
+
+var (
+	errEmpty  = errors.New("the file is empty")
+	errNoRows = errors.New("the file has no rows")
+)
 
 // Rows yields the rows of a file in its own order. A row is valid until the
 // next. An error is either a *[BadRow] or the last thing yielded. A file with no
 // good row is an error.
 func (s *Source) Rows(mapping *decode.Mapping) iter.Seq2[*Row, error] {
 	return func(yield func(*Row, error) bool) {
-		file := func(yield func(*record) bool) error { return s.records(mapping, yield) }
-		p := &rowParser{mapping: mapping, values: mapping.NewValues(cellsOf(file, decode.Named))}
+		s.found = findings{}
+		m := newMatcher(mapping, s.partition)
+		file := func(yield func(*record) bool) error { return s.records(m, yield) }
+		p := &rowParser{matcher: m, values: mapping.NewValues(cellsOf(file, m.named)), found: &s.found}
+		p.values.Rehearse = func(trial *decode.Values) { rehearse(file, m, trial) }
+		defer func() { s.found.droppedDurations = p.values.DroppedDurations() }()
+
 		var firstBad *BadRow
 		var fatal error
-		good, stopped := 0, false
+		good, stopped, allOther := 0, false, true
 		err := file(func(r *record) bool {
 			switch err := p.parse(r); {
 			case errors.Is(err, decode.ErrDateOrder):
@@ -64,9 +78,11 @@ func (s *Source) Rows(mapping *decode.Mapping) iter.Seq2[*Row, error] {
 				return false
 			case err != nil:
 				bad := newBadRow(s.Name, r, err, p.row.Trip.Vendor)
+				allOther = allOther && bad.notTaxi
 				firstBad, stopped = cmp.Or(firstBad, bad), !yield(nil, bad)
 			default:
 				good++
+				s.found.add(&p.row, p.values.Pickup, r)
 				stopped = !yield(&p.row, nil)
 			}
 			// JSON and XML have no header to say early that they are something else.
@@ -79,12 +95,28 @@ func (s *Source) Rows(mapping *decode.Mapping) iter.Seq2[*Row, error] {
 			yield(nil, fmt.Errorf("%s: %w; %s", s.Name, err, expectedColumns))
 		case err != nil:
 			yield(nil, fmt.Errorf("%s: %w", s.Name, err))
-		case good == 0 && firstBad != nil:
+		case good > 0:
+		case firstBad == nil:
+			yield(nil, fmt.Errorf("%s: %w; %s", s.Name, errNoRows, expectedColumns))
+		case allOther:
+			yield(nil, fmt.Errorf("%s: %w%s", s.Name, errNotTaxi, strings.TrimPrefix(firstBad.Cause, errNotTaxi.Error())))
+		default:
 			yield(nil, fmt.Errorf("%s: no row could be read; line %d: %s", s.Name, firstBad.Line, firstBad.Cause))
-		case good == 0:
-			yield(nil, fmt.Errorf("%s: the file has no rows; %s", s.Name, expectedColumns))
 		}
 	}
+}
+
+// rehearse reads the first rows of a file for nothing but what the values learn from them.
+func rehearse(file records, m *matcher, values *decode.Values) {
+	const enough = 1000
+	p := &rowParser{matcher: m, values: values, found: &findings{}}
+	rows := 0
+	// What is wrong with the file is left to the main pass to report.
+	_ = file(func(r *record) bool {
+		_ = p.parse(r)
+		rows++
+		return rows < enough
+	})
 }
 
 // empty drops the record's fields and keeps their room. Left in that room, the end of each
@@ -96,28 +128,59 @@ func (r *record) empty() {
 }
 
 type rowParser struct {
-	mapping    *decode.Mapping
+	matcher    *matcher
 	values     *decode.Values
+	found      *findings
 	row        Row
-	names      []string // that layout was made from
-	layout     *layout
-	layoutErr  error
+	layouts    map[string]matched // by their names, since each record of JSON or XML has its own
+	last       matched
+	cells      []string
 	keyed      bool // some row has had a medallion
 	recognised bool // some record has had a layout
+}
+
+// matched is what came of matching some names.
+type matched struct {
+	names  []string
+	layout *layout
+	err    error
+}
+
+func (p *rowParser) layoutOf(names []string) (*layout, error) {
+	const mostLayouts, longestKey = 256, 8 << 10
+	if p.last.names != nil && slices.Equal(p.last.names, names) {
+		return p.last.layout, p.last.err
+	}
+	key := strings.Join(names, "\x00")
+	if known, ok := p.layouts[key]; ok && slices.Equal(known.names, names) {
+		p.last = known
+		return known.layout, known.err
+	}
+	p.last = matched{names: make([]string, len(names))}
+	for i, name := range names {
+		p.last.names[i] = strings.Clone(name) // or it would keep its whole line in memory
+	}
+	p.last.layout, p.last.err = p.matcher.layoutOf(p.last.names)
+	if p.last.err == nil {
+		p.found.addUnused(p.last.layout.unused())
+	}
+	if p.layouts == nil || len(p.layouts) == mostLayouts {
+		p.layouts = map[string]matched{}
+	}
+	if len(key) <= longestKey && len(names) > 1 { // Of one name, the key is no copy.
+		p.layouts[key] = p.last
+	}
+	return p.last.layout, p.last.err
 }
 
 func (p *rowParser) parse(r *record) error {
 	if r.fault != nil {
 		return r.fault
 	}
-	if p.names == nil || !slices.Equal(p.names, r.names) {
-		p.names = append([]string{}, r.names...)
-		p.layout, p.layoutErr = layoutOf(p.mapping, p.names)
+	l, err := p.layoutOf(r.names)
+	if err != nil {
+		return err
 	}
-	if p.layoutErr != nil {
-		return p.layoutErr
-	}
-	l := p.layout
 	p.recognised = true
 
 	p.row = Row{Holds: l.holds, Line: r.line}
@@ -125,13 +188,19 @@ func (p *rowParser) parse(r *record) error {
 	if err != nil {
 		return err
 	}
+	if len(l.partition) > 0 {
+		p.cells = append(p.cells[:0], cells...)
+		p.cells = append(p.cells, make([]string, l.cells-len(cells))...)
+		p.cells = append(p.cells, l.partition...)
+		cells = p.cells
+	}
 	if err := l.Fill(p.values, &p.row.Ride, cells); err != nil {
 		return err
 	}
 	trip, fare := &p.row.Trip, &p.row.Fare
 	trip.CabType = cmp.Or(trip.CabType, l.cabType, trip.LikelyCabType())
 
-	joinOn := p.mapping.JoinOn
+	joinOn := p.matcher.mapping.JoinOn
 	anonymous := p.row.Whole() && joinOn.Lacks(&trip.Key) && (!p.keyed || l.mixed)
 	p.keyed = p.keyed || trip.Routing() != ""
 	if anonymous {

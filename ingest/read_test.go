@@ -35,6 +35,24 @@ type outcome struct {
 	err   error
 }
 
+// withNotes converts some paths, and also returns what the user is told.
+func withNotes(t testing.TB, mapping decode.Mapping, paths ...string) (o outcome, notes string) {
+	notef := func(format string, args ...any) { notes += fmt.Sprintf(format, args...) + "\n" }
+	o = convertPaths(t, ingest.Options{Mapping: mapping, Notef: notef}, paths...)
+	return o, notes
+}
+
+// writeFolder writes files, which may be in folders of their own, into a new folder.
+func writeFolder(t testing.TB, namesAndContents ...string) string {
+	dir := t.TempDir()
+	for i := 0; i < len(namesAndContents); i += 2 {
+		path := filepath.Join(dir, namesAndContents[i])
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		require.NoError(t, os.WriteFile(path, []byte(namesAndContents[i+1]), 0o600))
+	}
+	return dir
+}
+
 func writeFiles(t testing.TB, contents ...string) (paths []string) {
 	dir := t.TempDir()
 	for i, content := range contents {
@@ -137,6 +155,15 @@ const (
 {"total_amount":-7,"fare_amount":-6.5,"payment_type":"Cash","trip_distance":2,"pickup_datetime":"2013-01-13T00:05:00.000","vendor_id":"VTS","tip_amount":null}`
 )
 
+const (
+	socrataRows = `{"meta": {"view": {"columns": [{"fieldName": ":sid"}, {"fieldName": "vendorid"},
+{"fieldName": "pickup_datetime"}, {"fieldName": "trip_distance"}, {"fieldName": "payment_type"},
+{"fieldName": "fare_amount"}, {"fieldName": "tip_amount"}, {"fieldName": "total_amount"}]}},
+"data": [[1, "1", "2013-01-02T15:11:48", "1.125", "1", "1234.5", null, "1240"],
+[2, 2, "2013-01-13T00:05:00", 2, "2", -6.5, null, "-7"]]}`
+	lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
+)
+
 func TestEverySpellingGivesTheCleanResult(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(edit(",", "\t", "\n", "\r\n"))
 	require.NoError(t, err)
@@ -173,6 +200,10 @@ func TestEverySpellingGivesTheCleanResult(t *testing.T) {
 		"Parquet in a zip":  zipped("a.parquet", parqueted(t)),
 		"XML":               xmlRows,
 		"JSON lines":        jsonRows,
+		"Python's NaN":      "[" + strings.NewReplacer("\n", ",", "null", "NaN").Replace(jsonRows) + "]",
+		"indented JSON":     strings.NewReplacer("{", "{\n  ", ",", ",\n  ").Replace(jsonRows),
+		"Socrata's JSON":    socrataRows,
+		"codes as labels":   edit("CMT", `"Creative Mobile Technologies, LLC"`, "CRD", "Credit_Card", "VTS", "VeriFone Inc"),
 		"JSON array":        "[\n" + strings.Replace(jsonRows, "\n", ",", 1) + "]",
 	} {
 		assert.Equal(t, outcome{rides: cleanRides}, convert(t, content), name)
@@ -226,9 +257,9 @@ func TestBadFilesFailWithTheirCause(t *testing.T) {
 	for _, c := range [][2]string{
 		{"", "the file is empty; expected pickup_datetime"},
 		{header, "the file has no rows"},
-		{"name,price\nmilk,1\n", `not taxi data: line 1 has no pickup_datetime among "name, price"; expected`},
-		{"pickup_datetime,PULocationID\n2020-01-01 00:00:00,1\n", "no fare_amount among"},
-		{`{"name":"milk"}`, "no row could be read; line 1: no pickup_datetime"},
+		{"name,price\nmilk,1\n", `not taxi data: no pickup_datetime among "name, price"; expected`},
+		{"pickup_datetime,PULocationID\n2020-01-01 00:00:00,1\n", "this taxi data lacks a fare: no fare_amount among"},
+		{`{"name":"milk"}`, "not taxi data: no pickup_datetime"},
 		{`<list><item><a>1</a><b>2</b></item></list>`, "not taxi data"},
 		{"\x89PNG\x00\x00", "not taxi data"},
 		{half(gzipped(large)), "cut off or damaged"},
@@ -237,7 +268,16 @@ func TestBadFilesFailWithTheirCause(t *testing.T) {
 		{half(parqueted(t)), "the Parquet file is cut off or damaged"},
 		{half(xmlRows), "unexpected EOF"},
 		{"[" + strings.Split(jsonRows, "\n")[0], "object 2 of the JSON array"},
-		{zipped("xl/workbook.xml", ""), "save the sheet as CSV"},
+		{"vendor_id,trip_distance,fare_amount\nCMT,1,5\n", "this taxi data lacks a pickup time"},
+		{rows, "it has no header: line 1 is already a row"},
+		{"CRD,5,5\n" + rows, "it has no header: line 2 is already a row"},
+		{"a,b,c,d,e,f\n" + rows, "not taxi data"},
+		{lfsPointer, "it is a Git LFS pointer"},
+		{"Obj\x01\x00", "it is an Avro file"},
+		{`{"pickup_datetime":{"0":"2013-01-02 15:11:48"},"fare_amount":{"0":5}}`, `orient="records"`},
+		{`{"columns":["pickup_datetime","fare_amount"],"data":[]}`, `orient="records"`},
+		{`{"rides":[{"pickup_datetime":"2013-01-02 15:11:48","fare_amount":5}]}`, `under "rides"`},
+		{half(socrataRows), "Socrata's rows.json: unexpected EOF"},
 		{clean + long, "line 4 is over the limit of 1048576 bytes"},
 		{"<records>\n<record><a>" + long + "</a></record></records>", "line 2: it is over the limit"},
 		{strings.Repeat("<a>", 33), "nested past the limit of 32 levels"},

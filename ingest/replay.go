@@ -52,7 +52,7 @@ func (r *Replayer) Send(ctx context.Context, sorted *Sorted, plan *Plan) error {
 			if number++; number < surelySent || arrived[number] {
 				continue
 			}
-			if err := out.add(half.Row, half.Side, broker.ReplayRow{Replay: replay.ID, Number: number}, pace.wait(half.Trip.Pickup)); err != nil {
+			if err := out.add(half.Row, half.Side, broker.ReplayRow{Replay: replay.ID, Number: number}, pace.wait(half.due)); err != nil {
 				return err
 			}
 		}
@@ -160,7 +160,7 @@ func (c *chunker) add(row *Row, side event.Side, place broker.ReplayRow, wait ti
 	}
 	start := len(c.json)
 	c.json = row.AppendHalf(c.json, side)
-	c.chunk = append(c.chunk, broker.Record{Side: side, Medallion: row.Trip.Medallion, JSON: c.json[start:], Row: place})
+	c.chunk = append(c.chunk, broker.Record{Side: side, Medallion: row.Trip.Routing(), JSON: c.json[start:], Row: place})
 	return nil
 }
 

@@ -5,19 +5,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"iter"
-	"os"
-
-	"github.com/lanrat/extsort"
+	"time"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
 )
-
-// sortChunk is the number of rows that are sorted in memory at a time.
-const sortChunk = 100_000
 
 // Sorted holds the rows of several files in order of pickup, with the halves of
 // each ride next to each other. What does not fit in memory is in a temporary
@@ -26,8 +19,8 @@ type Sorted struct {
 	// Files describes each source, in the order of [Inputs.Sources].
 	Files []File
 
-	items  <-chan item
-	failed <-chan error
+	joinOn decode.JoinKey
+	byTime *sorter
 	stop   context.CancelFunc
 }
 
@@ -49,12 +42,16 @@ func (in *Inputs) SortHalves(ctx context.Context, whole func(*event.Ride) error)
 // sort keeps the rows for which keep says so.
 func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sorted, error) {
 	ctx, stop := context.WithCancel(ctx)
-	unsorted := make(chan item, 1024)
-	sorter, items, failed := extsort.Generic(unsorted, decodeItem, item.encode, compareItems,
-		&extsort.Config{ChunkSize: sortChunk, NumWorkers: 1, SortedChanBuffSize: 1024, TempFilesDir: os.Getenv("TMPDIR")})
-	s := &Sorted{Files: make([]File, len(in.Sources)), items: items, failed: failed, stop: stop}
-	sorting := make(chan struct{})
-	go func() { defer close(sorting); sorter.Sort(ctx) }()
+	s := &Sorted{
+		Files:  make([]File, len(in.Sources)),
+		joinOn: in.options.Mapping.JoinOn,
+		byTime: startSorter(ctx, compareItems),
+		stop:   stop,
+	}
+	var byID *sorter // A fare that is found by its ride's id may not know when that ride began.
+	if len(s.joinOn) > 0 {
+		byID = startSorter(ctx, compareIDs)
+	}
 
 	var packer packer
 	err := in.each(ctx, s.Files, func(row *Row) error {
@@ -63,22 +60,48 @@ func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sor
 		}
 		it := packer.pack(row)
 		s.Files[row.Source].add(row, [2]string{it.packed[:packer.tripBytes], it.packed[packer.tripBytes:]})
-		select {
-		case unsorted <- it:
-			return nil
-		case <-sorting: // before its input has ended
-			return sortError(cmp.Or(<-failed, ctx.Err()))
+		if row.Trip.RideID != "" {
+			return byID.add(it)
 		}
+		return s.add(it)
 	})
 	if err != nil {
 		stop()
 	}
-	close(unsorted)
-	<-sorting
+	if byID != nil {
+		byID.finish()
+	}
+	if byID != nil && err == nil {
+		err = s.addByRide(byID)
+	}
+	if err != nil {
+		stop()
+	}
+	s.byTime.finish()
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Sorted) add(it item) error {
+	s.Files[it.source].addIfAlone(&it)
+	return s.byTime.add(it)
+}
+
+// addByRide gives all the items of a ride the pickup time of the first, so that they stay together.
+func (s *Sorted) addByRide(byID *sorter) error {
+	var first item
+	for it := range byID.items {
+		if it.id != first.id {
+			first = it
+		}
+		it.pickup = first.pickup
+		if err := s.add(it); err != nil {
+			return err
+		}
+	}
+	return byID.err()
 }
 
 // Close frees the sort's memory and disk.
@@ -90,33 +113,42 @@ func (s *Sorted) Rows() iter.Seq2[*Row, error] {
 	return ahead(func(yield func(*Row, error) bool) {
 		var keys keyMaker
 		var row Row
-		for it := range s.items {
+		for it := range s.byTime.items {
 			it.unpack(&row)
 			if keys.complete(&it, &row); !yield(&row, nil) {
 				return
 			}
 		}
-		if err := <-s.failed; err != nil {
-			yield(nil, sortError(err))
+		if err := s.byTime.err(); err != nil {
+			yield(nil, err)
 		}
 	})
-}
-
-func sortError(err error) error {
-	if errors.Is(err, context.Canceled) {
-		return err
-	}
-	return fmt.Errorf("sorting by pickup time failed (%w): it needs about 200 bytes of disk a row; make room, or point TMPDIR elsewhere", err)
 }
 
 // item is a row on its way through the sort.
 type item struct {
 	pickup int64
 	id     event.ID // of the key or, if there is none, of the whole row
-	halves uint8    // 1 for a trip, 2 for a fare, 3 for both
+	halves uint8
 	source uint32
 	line   uint64
 	packed string
+}
+
+// The halves that an item may have.
+const (
+	tripHalf   = 1
+	fareHalf   = 2
+	bothHalves = tripHalf | fareHalf
+)
+
+// compareIDs puts the trips of a ride before its lone fares.
+func compareIDs(a, b item) int {
+	if order := bytes.Compare(a.id[:], b.id[:]); order != 0 {
+		return order
+	}
+	trips := cmp.Compare(b.halves&tripHalf, a.halves&tripHalf)
+	return cmp.Or(trips, cmp.Compare(a.source, b.source), cmp.Compare(a.line, b.line))
 }
 
 func compareItems(a, b item) int {
@@ -152,9 +184,6 @@ type packer struct {
 
 func (p *packer) pack(row *Row) item {
 	it := item{pickup: row.Trip.Pickup.Seconds(), source: uint32(row.Source), line: uint64(row.Line)}
-	if row.Trip.RideID != "" && !row.Whole() {
-		it.pickup = 0 // Its partner may have none, and must come next to it.
-	}
 	if row.Trip.Routing() == "" {
 		it.id = p.keys.Of(row.Ride)
 	} else {
@@ -162,17 +191,18 @@ func (p *packer) pack(row *Row) item {
 	}
 	p.buffer = p.buffer[:0]
 	if row.Holds[event.Trips] {
-		it.halves, p.buffer = 1, event.TripColumns.Pack(p.buffer, &row.Trip)
+		it.halves, p.buffer = tripHalf, event.TripColumns.Pack(p.buffer, &row.Trip)
 	}
 	if p.tripBytes = len(p.buffer); row.Holds[event.Fares] {
-		it.halves, p.buffer = it.halves|2, event.FareColumns.Pack(p.buffer, &row.Fare)
+		it.halves, p.buffer = it.halves|fareHalf, event.FareColumns.Pack(p.buffer, &row.Fare)
 	}
 	it.packed = string(p.buffer)
 	return it
 }
 
 func (it *item) unpack(row *Row) {
-	*row = Row{Holds: [2]bool{it.halves&1 != 0, it.halves&2 != 0}, Source: int(it.source), Line: int(it.line)}
+	holds := [2]bool{it.halves&tripHalf != 0, it.halves&fareHalf != 0}
+	*row = Row{Holds: holds, Source: int(it.source), Line: int(it.line)}
 	packed := it.packed
 	if row.Holds[event.Trips] {
 		packed = event.TripColumns.Unpack(packed, &row.Trip)
@@ -180,5 +210,9 @@ func (it *item) unpack(row *Row) {
 	if row.Holds[event.Fares] {
 		event.FareColumns.Unpack(packed, &row.Fare)
 		row.Trip.Key = row.Fare.Key
+	}
+	row.due = row.Trip.Pickup
+	if row.Trip.RideID != "" {
+		row.due = event.Wall(time.Unix(it.pickup, 0).UTC())
 	}
 }

@@ -3,19 +3,15 @@ package ingest
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"sync/atomic"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/tipstream/tipstream/event/decode"
 )
 
 // Source is one file of taxi data. What it holds is told by its content, never
@@ -27,115 +23,83 @@ type Source struct {
 	Size     int64
 	Position atomic.Int64
 
-	packedSize int64 // if it is in an archive
 	open       func() (io.ReadCloser, error)
+	packedSize int64 // if it is in an archive
+	inArchive  bool
+	sheet      string            // if it is one of a workbook
+	partition  map[string]string // the columns that its folders or its table's log give it
+	optional   bool              // it was found and not named, so it may be something else than rides
+
+	found findings // by the last pass
 }
 
 // The first bytes of each binary format.
 const (
-	gzipMagic    = "\x1f\x8b"
-	zstdMagic    = "\x28\xb5\x2f\xfd"
 	zipMagic     = "PK\x03\x04"
 	parquetMagic = "PAR1"
 )
 
 // records makes one pass over the file.
-func (s *Source) records(mapping *decode.Mapping, yield func(*record) bool) error {
-	file, err := s.open()
+func (s *Source) records(m *matcher, yield func(*record) bool) error {
+	data, err := s.unpack()
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	data := bufio.NewReaderSize(&tracker{Reader: file, source: s}, 64<<10)
-	direct, isFile := file.(io.ReaderAt)
-	if hasPrefix(data, gzipMagic) || hasPrefix(data, zstdMagic) {
-		plain, err := decompress(data)
-		if err != nil {
-			return err
-		}
-		defer plain.Close()
-		data, isFile = bufio.NewReaderSize(plain, 64<<10), false
+	defer data.close()
+	if s.sheet == "" && !data.startsWith(parquetMagic) {
+		return readText(data, m, yield)
 	}
-	if !hasPrefix(data, parquetMagic) {
-		return readText(data, mapping, yield)
+	whole, err := data.whole() // These are read from their end.
+	if err != nil {
+		return err
 	}
-
-	size, limit := s.Size, unpackLimit(cmp.Or(s.packedSize, s.Size))
-	if !isFile { // Parquet is read from its end.
-		copied, err := spool(io.LimitReader(data, limit+1))
-		if err != nil {
-			return err
-		}
-		defer copied.discard()
-		if copied.Size() > limit {
-			return fmt.Errorf("it unpacks to over the limit of %d bytes for a file of this size: unpack it first", limit)
-		}
-		direct, size = copied, copied.Size()
+	if s.sheet != "" {
+		return readSheet(whole, data.limit, s.sheet, m, yield)
 	}
+	s.found.parquet = true
 	progress := func(share float64) { s.reach(int64(share * float64(s.Size))) }
-	return readParquet(direct, size, limit, mapping, progress, yield)
+	return readParquet(whole, whole.Size(), data.limit, m, progress, yield)
 }
 
-func readText(data io.Reader, mapping *decode.Mapping, yield func(*record) bool) error {
-	text := bufio.NewReader(transform.NewReader(data, unicode.BOMOverride(transform.Nop)))
+var (
+	errBinary  = fmt.Errorf("%w: it is not CSV, Parquet, XML, JSON or a workbook", errNotTaxi)
+	lfsPointer = regexp.MustCompile(`^version https://\S+/spec/v1\s+(ext-\S+ \S+\s+)*oid `)
+	jsonStart  = regexp.MustCompile(`^(\{|\[\s*[\[{\]])`)
+)
+
+// otherFormats may well hold rides, so they are refused by name and never passed over.
+var otherFormats = map[string]string{
+	"Obj\x01":             "an Avro file",
+	"ORC\n":               "an ORC file",
+	"ARROW1\x00":          "an Arrow or Feather file",
+	"\xd0\xcf\x11\xe0":    "an Excel workbook in the old format or with a password",
+	"7z\xbc\xaf":          "a 7z archive",
+	"SQLite format 3\x00": "an SQLite database",
+}
+
+func readText(data *content, m *matcher, yield func(*record) bool) error {
+	for magic, format := range otherFormats {
+		if data.startsWith(magic) {
+			return fmt.Errorf("it is %s, which cannot be read: save its rides as CSV or Parquet", format)
+		}
+	}
+	text := bufio.NewReaderSize(transform.NewReader(data, unicode.BOMOverride(transform.Nop)), 64<<10)
 	start, err := text.Peek(512)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	switch start = bytes.TrimSpace(start); {
-	case bytes.IndexByte(start, 0) >= 0 || bytes.HasPrefix(start, []byte(zipMagic)):
-		return fmt.Errorf("not taxi data: it is not CSV, Parquet, XML or JSON; %s", expectedColumns)
+	case bytes.IndexByte(start, 0) >= 0:
+		return fmt.Errorf("%w; %s", errBinary, expectedColumns)
+	case lfsPointer.Match(start):
+		return errors.New(`it is a Git LFS pointer, and not the file itself: fetch that with "git lfs pull"`)
 	case bytes.HasPrefix(start, []byte("<")):
-		return readXML(text, mapping, yield)
-	case bytes.HasPrefix(start, []byte("{")):
-		return readJSONLines(text, yield)
-	case bytes.HasPrefix(start, []byte("[")) && bytes.HasPrefix(bytes.TrimSpace(start[1:]), []byte("{")):
-		return readJSONArray(text, yield)
+		return readXML(text, m, yield)
+	case jsonStart.Match(start):
+		return readJSON(text, m, yield)
 	default:
-		return readCSV(text, rideHeader(mapping), yield)
+		return readCSV(text, m.header, yield)
 	}
-}
-
-func hasPrefix(data *bufio.Reader, magic string) bool {
-	start, _ := data.Peek(len(magic)) // The read that follows meets the same error.
-	return string(start) == magic
-}
-
-func decompress(data *bufio.Reader) (io.ReadCloser, error) {
-	if hasPrefix(data, gzipMagic) {
-		plain, err := gzip.NewReader(data)
-		return damageReader{plain}, damaged(err)
-	}
-	plain, err := newZstdReader(data)
-	if err != nil {
-		return nil, err
-	}
-	return damageReader{plain.IOReadCloser()}, nil
-}
-
-// maxZstdWindow is the most memory that zstd's own command gives a file unasked.
-const maxZstdWindow = 128 << 20
-
-func newZstdReader(data io.Reader) (*zstd.Decoder, error) {
-	return zstd.NewReader(data, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-}
-
-// damageReader explains a decompressor's errors.
-type damageReader struct{ io.ReadCloser }
-
-func (r damageReader) Read(p []byte) (int, error) {
-	n, err := r.ReadCloser.Read(p)
-	return n, damaged(err)
-}
-
-func damaged(err error) error {
-	if err == nil || err == io.EOF { //nolint:errorlint // Readers return it bare.
-		return err
-	}
-	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-		return fmt.Errorf("its zstd window is over the limit of %d bytes: unpack it first", maxZstdWindow)
-	}
-	return fmt.Errorf("the compressed file is cut off or damaged (%v): fetch it again", err) //nolint:errorlint // It must not pass for an EOF.
 }
 
 // tracker moves a source's position on as it is read.
@@ -175,10 +139,16 @@ func spool(data io.Reader) (*spooled, error) {
 	return s, nil
 }
 
-// Close ends one pass. The file stays until it is discarded.
-func (*spooled) Close() error { return nil }
-
 func (s *spooled) discard() {
 	_ = s.file.Close()
 	_ = os.Remove(s.file.Name())
 }
+
+// sectionOf returns how to open part of a file that stays open.
+func sectionOf(file io.ReaderAt, start, size int64) func() (io.ReadCloser, error) {
+	return func() (io.ReadCloser, error) { return section{io.NewSectionReader(file, start, size)}, nil }
+}
+
+type section struct{ *io.SectionReader }
+
+func (section) Close() error { return nil }

@@ -14,8 +14,8 @@ import (
 const MaxXMLDepth = 32
 
 // readXML reads <records><record>, and any other document in which a record is
-// an element that has a pickup time among its attributes or children.
-func readXML(text io.Reader, mapping *decode.Mapping, yield func(*record) bool) error {
+// an element that has a pickup time or a ride id among its attributes or children.
+func readXML(text io.Reader, m *matcher, yield func(*record) bool) error {
 	limited := &rowLimit{Reader: text}
 	decoder := xml.NewDecoder(limited)
 	decoder.CharsetReader = func(_ string, text io.Reader) (io.Reader, error) { return text, nil } // decoded by its byte-order mark
@@ -45,14 +45,16 @@ func readXML(text io.Reader, mapping *decode.Mapping, yield func(*record) bool) 
 			r.empty()
 			r.line, held[len(open)-1] = line, 0
 			for _, attribute := range token.Attr {
-				r.names, r.cells = append(r.names, attribute.Name.Local), append(r.cells, attribute.Value)
+				if attribute.Name.Space == "" && attribute.Name.Local != "xmlns" || isField(attribute.Name.Local) {
+					r.names, r.cells = append(r.names, attribute.Name.Local), append(r.cells, attribute.Value)
+				}
 			}
 		case xml.CharData:
 			content = append(content, token...)
 		case xml.EndElement:
 			r := &open[len(open)-1]
 			open = open[:len(open)-1]
-			if token.Name.Local == "record" || slices.ContainsFunc(r.names, isPickupTime) {
+			if token.Name.Local == "record" || slices.ContainsFunc(r.names, m.marksARecord) {
 				if limited.reset(); !yield(r) {
 					return nil
 				}
@@ -63,23 +65,27 @@ func readXML(text io.Reader, mapping *decode.Mapping, yield func(*record) bool) 
 				other.names = slices.Clone(r.names)
 			}
 			parent := &open[len(open)-1]
-			// An element that outgrows a record is one that holds records, and its own fields are of no use.
-			held[len(open)-1] += len(token.Name.Local) + len(content)
-			if held[len(open)-1] <= 2*MaxRowBytes {
-				parent.names = append(parent.names, token.Name.Local)
-				parent.cells = append(parent.cells, string(content))
+			add := func(name, cell string) {
+				// An element that outgrows a record is one that holds records, and its own fields are of no use.
+				held[len(open)-1] += len(name) + len(cell)
+				if held[len(open)-1] <= 2*MaxRowBytes {
+					parent.names, parent.cells = append(parent.names, name), append(parent.cells, cell)
+				}
+			}
+			if len(r.names) == 0 || !blank(string(content)) || isField(token.Name.Local) {
+				add(token.Name.Local, string(content))
+			}
+			for i, name := range r.names {
+				add(token.Name.Local+"."+name, r.cells[i])
 			}
 			content = content[:0]
 		}
 	}
 	if !found && other.names != nil {
-		_, err := layoutOf(mapping, other.names)
-		return fmt.Errorf("not taxi data: the XML has %w", err)
+		_, err := m.layoutOf(other.names)
+		return err
 	}
 	return nil
 }
 
-func isPickupTime(name string) bool {
-	column := decode.Named(name)
-	return column != nil && column.Name == "pickup_datetime"
-}
+func isField(name string) bool { return decode.Named(name) != nil }

@@ -16,8 +16,8 @@ import (
 )
 
 // ErrNoRides means that some files gave no ride at all.
-var ErrNoRides = errors.New(
-	"no trip in these files has met a fare with its medallion, licence and pickup time: are they a pair?")
+var ErrNoRides = errors.New("no trip in these files has met a fare with its key, " +
+	"which is its medallion, licence and pickup time unless join_on says otherwise: are they a pair?")
 
 const (
 	// batchHalves is how many halves of a side are gathered before the operators run.
@@ -73,7 +73,11 @@ func position(side event.Side, offset int64) event.Position {
 
 // add takes the next row.
 func (p *pipeline) add(row *ingest.Row) error {
-	reading := row.Trip.Key
+	key := row.Trip.Key
+	if key.RideID != "" {
+		key = event.Key{RideID: key.RideID} // The halves need not agree on the rest.
+	}
+	reading := key
 	reading.Pickup = reading.Pickup.InPass(event.UnknownPass)
 	if err := p.advanceIfDue(reading != p.reading); err != nil {
 		return err
@@ -87,8 +91,8 @@ func (p *pipeline) add(row *ingest.Row) error {
 		batch := &p.batches[side]
 		record := operators.Record{Offset: batch.Next, Replay: history}
 		p.decoder.Set(side, &record, &row.Ride)
-		p.origins[position(side, batch.Next)] = origin{row.Source, row.Line, row.Trip.Key == p.last[side]}
-		p.last[side] = row.Trip.Key
+		p.origins[position(side, batch.Next)] = origin{row.Source, row.Line, key == p.last[side]}
+		p.last[side] = key
 		batch.Records = append(batch.Records, record)
 		batch.Next++
 	}
@@ -146,9 +150,10 @@ func (p *pipeline) reject(out *operators.Output, reported map[[2]int]bool) error
 	}
 	reported[row] = true
 
-	cause := "no " + out.At.Side.Other().Half() + " has this medallion, licence and pickup time"
+	key := ingest.KeyName(p.inputs.Mapping().JoinOn)
+	cause := "no " + out.At.Side.Other().Half() + " has this " + key
 	if from.repeat || out.Reject.Reason == event.Duplicate {
-		cause = "an earlier " + out.At.Side.Half() + " has the same medallion, licence and pickup time"
+		cause = "an earlier " + out.At.Side.Half() + " has the same " + key
 	}
 	if strings.Contains(out.Reject.Record, `"medallion":"`+event.MadeUpPrefix) {
 		cause = "an earlier file has a row with the same values"

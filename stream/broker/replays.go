@@ -74,6 +74,8 @@ type ReplayFile struct {
 	Digests []uint64 `json:"digests"`
 	// NoMedallion counts, by vendor, the rows that were left out for lack of one.
 	NoMedallion map[string]int64 `json:"no_medallion,omitempty"`
+	// Unused names the columns that were not read.
+	Unused []string `json:"unused_columns,omitempty"`
 }
 
 const replayFormat = 1
