@@ -44,11 +44,14 @@ func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, 
 		return err
 	}
 	defer inputs.Close()
-	out, err := createTable(a, path, event.RideColumns, inputs.Paths)
+	out, err := a.createRideTable(path, event.RideColumns, inputs.Paths)
 	if err != nil {
 		return err
 	}
 	defer out.discard()
+	if err := checkTimesFirst(ctx, inputs, path, limit); err != nil {
+		return err
+	}
 
 	var rides int64
 	enough := errors.New("enough")
@@ -62,6 +65,7 @@ func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, 
 	if err != nil && !errors.Is(err, enough) {
 		return err
 	}
+	inputs.NoteFindings()
 	if err := inputs.keepRejects(); err != nil {
 		return err
 	}
@@ -72,5 +76,27 @@ func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, 
 		return err
 	}
 	a.notef("wrote %s rides to %s", humanize.Comma(rides), path)
+	if a.format != formatJSON {
+		return nil
+	}
+	return printJSON(a.stdout, converted{Rides: rides, BadRows: inputs.bad, UnusedColumns: inputs.Unused()})
+}
+
+// converted is the summary of what went to --out.
+type converted struct {
+	Rides         int64    `json:"rides"`
+	BadRows       int64    `json:"bad_rows"`
+	UnusedColumns []string `json:"unused_columns"`
+}
+
+// checkTimesFirst looks ahead for a wrong label of times, unless nothing is seen until every file has been read.
+func checkTimesFirst(ctx context.Context, inputs *files, path string, limit int64) error {
+	const quickLook = 50_000
+	switch {
+	case limit > 0:
+		return inputs.CheckTimes(ctx, max(limit, quickLook))
+	case path == "":
+		return inputs.CheckTimes(ctx, 0)
+	}
 	return nil
 }

@@ -26,7 +26,7 @@ func (f *exampleFlags) add(flags *pflag.FlagSet) {
 	flags.Var(pickupTime{&f.selection.Since}, "since",
 		"take only pickups from this `TIME` on, such as 2024, 2024-03 or 2024-03-15")
 	flags.Var(pickupTime{&f.selection.Until}, "until", "take only pickups before this `TIME`")
-	choiceVar(flags, &f.selection.CabType, "cab-type", "take only the rides of these cabs", "yellow", "green")
+	choiceVar(flags, &f.selection.CabType, "cab-type", "take only the rides of these cabs", "yellow", "green", "for-hire")
 }
 
 // pickupTime is a flag such as 2024-03, which stands for the start of that month.

@@ -15,9 +15,10 @@ import (
 	"github.com/tipstream/tipstream/ingest"
 )
 
-const filesHelp = `A FILE is CSV, TSV, Parquet, XML or JSON in any layout that TLC has published,
-plain or as .gz, .zst or .zip; or a folder, a glob, an https address, or - for
-standard input. Trip files and fare files find each other, in any order.`
+const filesHelp = `A FILE is CSV, TSV, Parquet, XML, JSON or .xlsx in any layout with fares that TLC
+has published, plain or as .gz, .zst, .bz2, .xz, .zip or .tar; or a folder, a
+Delta table, a glob, an https address, or - for standard input. Trip files and
+fare files find each other, in any order.`
 
 // fileFlags are the flags of every command that reads taxi files.
 type fileFlags struct {
@@ -50,8 +51,12 @@ func (a *app) openFiles(ctx context.Context, flags fileFlags, arguments []string
 		f.rejects = out + ingest.RejectsSuffix
 	}
 	f.Inputs, err = ingest.Open(ctx, arguments, ingest.Options{
-		Stdin: a.stdin, Mapping: a.file.Files, Downloads: filepath.Join(cache, "tipstream", "downloads"),
-		BadRow: f.reject, Progress: a.progress.show,
+		Stdin:     a.stdin,
+		Mapping:   a.file.Files,
+		Downloads: filepath.Join(cache, "tipstream", "downloads"),
+		BadRow:    f.reject,
+		Progress:  a.progress.show,
+		Notef:     a.notef,
 	})
 	if err != nil {
 		return nil, err

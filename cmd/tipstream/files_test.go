@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,6 +17,8 @@ import (
 	"github.com/tipstream/tipstream/internal/fixture"
 )
 
+var usualNotes = regexp.MustCompile(`(?m)^(columns that were not used: "(?i:ehail_fee|ID)"|the times of .* are INT96, .*)\n`)
+
 func TestEveryRealFileConverts(t *testing.T) {
 	expected, err := os.ReadFile(fixture.Shared(t, "expected/files.csv"))
 	require.NoError(t, err)
@@ -27,7 +30,7 @@ func TestEveryRealFileConverts(t *testing.T) {
 			s.env = append(s.env, "TZ="+zone)
 			for _, want := range rows[1:] {
 				converted := s.ends(0, s.start("convert", fixture.Shared(t, "data/"+want[0])))
-				assert.Empty(t, converted.stderr.String())
+				assert.Empty(t, usualNotes.ReplaceAllString(converted.stderr.String(), ""))
 				rides, fares, tips, first := int64(0), event.Cents(0), event.Cents(0), "9"
 				for line := range strings.Lines(converted.stdout.String()) {
 					var ride event.Ride

@@ -151,6 +151,7 @@ func (a *app) runFiles(p *processor, inputs *files, flags runFlags, out *outTabl
 		return err
 	}
 	result := summary{Ledger: status.Ledger, Lag: status.Lag, Accuracy: status.Accuracy, Model: status.Model, BadRows: inputs.bad}
+	result.UnusedColumns = inputs.Unused()
 	result.setRate(status.Predictions-before.Predictions, elapsed)
 	outcome, err := replay.OutcomeOf(ctx, p.Pipeline, plan)
 	if err != nil {

@@ -102,7 +102,7 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 	if flags.out == "" && !toLake {
 		return nil // The predictions are on standard output.
 	}
-	return a.printScored(written, load, summary{BadRows: inputs.unread, Sample: few})
+	return a.printScored(written, load, summary{BadRows: inputs.unread, Sample: few, UnusedColumns: inputs.Unused()})
 }
 
 // printScored completes and prints the summary of what went to --out or, without that, to the lake.

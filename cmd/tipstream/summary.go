@@ -26,6 +26,8 @@ type summary struct {
 	Model        string               `json:"model"`
 	Accuracy     operators.Accuracies `json:"accuracy"`
 	Sample       sample               `json:"sample"`
+	// UnusedColumns names the files' columns that were not read.
+	UnusedColumns []string `json:"unused_columns"`
 	// Replayed is set if the files went through a pipeline.
 	Replayed *stream.ReplayedRides `json:"file_rides,omitempty"`
 
