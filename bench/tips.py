@@ -58,7 +58,8 @@ class Bench:
         return done.stdout
 
     def read(self, *files: Path) -> pd.DataFrame:
-        self.run("convert", *files, "--out", self.scratch / "read.parquet")
+        # The sample of January 2009 marks its local times as UTC.
+        self.run("convert", *files, "--times", "wall", "--out", self.scratch / "read.parquet")
         return pd.read_parquet(self.scratch / "read.parquet")
 
     def write(self, rides: pd.DataFrame) -> Path:

@@ -38,8 +38,8 @@ var headerless = []struct {
 		},
 		fits: func(cells []string) bool {
 			total, _ := numberOf(cells[19])
-			return isTime(cells[5]) && isTime(cells[6]) && total > 0 &&
-				addsUp(total, cells[15], cells[16], cells[17], cells[18], cells[20])
+			unlisted := total - sumOf(cells[15], cells[16], cells[17], cells[18], cells[20])
+			return isTime(cells[5]) && isTime(cells[6]) && total > 0 && math.Abs(unlisted) <= 1
 		},
 	},
 }
@@ -64,12 +64,12 @@ func numberOf(cell string) (number float64, ok bool) {
 	return number, err == nil
 }
 
-func addsUp(total float64, parts ...string) bool {
-	for _, part := range parts {
-		amount, _ := numberOf(part)
-		total -= amount
+func sumOf(cells ...string) (sum float64) {
+	for _, cell := range cells {
+		amount, _ := numberOf(cell)
+		sum += amount
 	}
-	return math.Abs(total) < 0.01
+	return sum
 }
 
 // missingHeader returns an error if some lines have rows like rides, and no line above them that names their cells.
