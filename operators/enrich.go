@@ -20,8 +20,8 @@ func Enrich(p *event.Prediction, reference *atlas.Atlas) {
 			flags = append(flags, oddity.flag)
 		}
 	}
-	p.Flags = flags
-	p.Trip.Vendor = cmp.Or(p.Trip.Vendor, p.Fare.Vendor)
+	p.Flags = append(flags, unreadableCodes(&p.Trip)...)
+	addShared(&p.Trip, &p.Fare)
 	p.Trip.CabType = cmp.Or(p.Trip.CabType, p.Trip.LikelyCabType())
 	if strings.HasPrefix(p.Trip.Medallion, event.MadeUpPrefix) {
 		p.Trip.Medallion, p.Trip.HackLicense = "", ""
@@ -33,9 +33,32 @@ func Enrich(p *event.Prediction, reference *atlas.Atlas) {
 		p.Tipped, p.TipClass = event.BoolOf(tip.Cents > 0), event.IntOf(int64(event.TipClass(tip)))
 	}
 	p.VendorDescription, p.PaymentDescription = vendors[p.Trip.Vendor], payments[p.Fare.Payment]
-	p.RateDescription = rates[p.Trip.RateCode.Value]
+	if event.InNewYork() {
+		p.RateDescription = rates[p.Trip.RateCode.Value]
+	}
 	addTimes(p)
 	reference.Locate(p)
+	if reference.Derive != nil {
+		reference.Derive(p)
+	}
+}
+
+// addShared gives a trip what either half may bring.
+func addShared(trip *event.Trip, fare *event.Fare) {
+	trip.Vendor = cmp.Or(trip.Vendor, fare.Vendor)
+	trip.Medallion = cmp.Or(trip.Medallion, fare.Medallion)
+	trip.HackLicense = cmp.Or(trip.HackLicense, fare.HackLicense)
+	trip.Attributes, fare.Attributes = trip.Attributes.With(fare.Attributes), ""
+}
+
+// unreadableCodes flags the codes that came with a bad value, unless a later record has mended them.
+func unreadableCodes(trip *event.Trip) (flags []string) {
+	for name := range strings.FieldsSeq(trip.Unreadable) {
+		if i := event.TripColumns.Index(name); i >= 0 && event.TripColumns[i].Field(trip).Null() {
+			flags = append(flags, "bad_"+name)
+		}
+	}
+	return flags
 }
 
 func addTimes(p *event.Prediction) {
@@ -85,8 +108,8 @@ var oddities = []struct {
 	}},
 	{"far_coordinates", func(t *event.Trip, _ *event.Fare) bool {
 		far := func(f event.Float, low, high float64) bool { return f.Value != 0 && (f.Value < low || f.Value > high) }
-		return far(t.PickupLongitude, -76, -72) || far(t.PickupLatitude, 39.5, 42) ||
-			far(t.DropoffLongitude, -76, -72) || far(t.DropoffLatitude, 39.5, 42)
+		return event.InNewYork() && (far(t.PickupLongitude, -76, -72) || far(t.PickupLatitude, 39.5, 42) ||
+			far(t.DropoffLongitude, -76, -72) || far(t.DropoffLatitude, 39.5, 42))
 	}},
 	{"odd_passenger_count", func(t *event.Trip, _ *event.Fare) bool {
 		return t.Passengers.Valid && (t.Passengers.Value < 1 || t.Passengers.Value > 9)
@@ -99,7 +122,7 @@ var oddities = []struct {
 		return known && (duration <= 0 || duration > 12*time.Hour)
 	}},
 	{"unknown_rate_code", func(t *event.Trip, _ *event.Fare) bool {
-		return t.RateCode.Valid && (t.RateCode.Value < 1 || t.RateCode.Value > 6)
+		return event.InNewYork() && t.RateCode.Valid && (t.RateCode.Value < 1 || t.RateCode.Value > 6)
 	}},
 	{"negative_fare", func(_ *event.Trip, f *event.Fare) bool { return f.Amount.Cents < 0 }},
 	{"odd_fare", func(_ *event.Trip, f *event.Fare) bool { return f.Amount.Cents == 0 || f.Amount.Cents > 1000_00 }},

@@ -86,16 +86,16 @@ func (w *wait) noteMerge(merge event.Merge) {
 }
 
 // noteRecord lets the ride recognise a record if it comes again. Call it before the half changes.
-func (e *entry) noteRecord(side event.Side, packed string) {
+func (e *entry) noteRecord(side event.Side, identity string) {
 	if !e.seen.anyOf(side) {
 		e.seen = e.seen.with(side, e.halves[side]) // The half is still its first record.
 	}
-	e.seen = e.seen.with(side, packed)
+	e.seen = e.seen.with(side, identity)
 }
 
 // hasSeen reports whether a record equals an earlier one.
-func (e *entry) hasSeen(side event.Side, packed string) bool {
-	return e.seen.has(side, packed) || packed == e.halves[side]
+func (e *entry) hasSeen(side event.Side, identity string) bool {
+	return e.seen.has(side, identity) || identity == e.halves[side]
 }
 
 // digests is a run of digests of records, oldest first. The lowest bit of each is its side.

@@ -74,6 +74,10 @@ func (j *join) read(l *lane) *Output {
 	if r.Misplaced {
 		account.Misplaced++
 	}
+	if r.skipped {
+		account.Skipped++
+		return nil
+	}
 	if errors.Is(r.fault, event.ErrNoMedallion) {
 		j.noMedallion(r.vendor)
 	}
@@ -155,7 +159,11 @@ func (j *join) addHalf(e *entry, at event.Position, r *Record) *Output {
 	if side == event.Fares {
 		e.tipOnly, e.final = r.tipOnly, r.tipped || r.tipOnly
 	}
+	if identity := r.identity(); identity != r.packed {
+		e.seen = e.seen.with(side, identity) // The half alone would not show a repeat.
+	}
 	j.countWaiting(&e.waits[side], 1)
+	j.takeTrip(e, r, j.carriedTrip(e, r))
 	if e.whole() {
 		return j.pair(e)
 	}
@@ -209,7 +217,7 @@ func (e *entry) unpack(ride *event.Prediction) {
 	for _, side := range event.Sides {
 		unpackHalf(&ride.Ride, side, e.halves[side])
 	}
-	if ride.Trip.Pickup.Pass() == event.UnknownPass {
+	if keyedPickup(&ride.Trip.Key).Pass() == event.UnknownPass {
 		ride.Trip.Pickup = ride.Fare.Pickup
 	}
 	ride.ID, ride.Revision = e.id, event.IntOf(e.revision)
@@ -243,7 +251,7 @@ func (j *join) reject(at event.Position, why cause, detail string, r *Record) *O
 	j.out.Reject = event.Reject{Reason: outcome.Reason(), Detail: detail, Partition: int(at.Partition), Offset: at.Offset}
 	value := r.Value
 	if value == nil && r.fault == nil { // Only the packed half was kept.
-		value = halfJSON(at.Side, r.packed)
+		value = r.inOurShape(at.Side)
 	}
 	j.out.Reject.SetRecord(value)
 	return &j.out

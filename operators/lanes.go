@@ -106,7 +106,7 @@ func (j *join) reached() (times [2]Millis, ok bool) {
 func (j *join) pick() (best *lane) {
 	full := j.full()
 	for _, l := range j.lanes {
-		if !l.empty() && (best == nil || l.before(best)) && (!full || j.needsNoRoom(l)) {
+		if !l.empty() && (best == nil || l.before(best)) && !j.overtakes(l) && (!full || j.needsNoRoom(l)) {
 			best = l
 		}
 	}
@@ -123,7 +123,7 @@ func (l *lane) before(other *lane) bool {
 // needsNoRoom reports whether a lane's first record is of a ride that is known, or of none.
 func (j *join) needsNoRoom(l *lane) bool {
 	r := l.head()
-	return r.fault != nil || j.identify(l.Side, r).stage != absent || j.published.pins(r.id) ||
+	return r.fault != nil || r.skipped || j.identify(l.Side, r).stage != absent || j.published.pins(r.id) ||
 		j.published.decided(event.Position{Lane: l.Lane, Offset: r.Offset})
 }
 

@@ -11,7 +11,7 @@ type Ledger struct {
 }
 
 // Account says what became of the records of one topic:
-// Read = Joined + Settling + Revising + Malformed + Duplicate + Unmatched + Waiting.
+// Read = Joined + Settling + Revising + Malformed + Duplicate + Unmatched + Waiting + Skipped.
 type Account struct {
 	Read      int64 `json:"read"`
 	Joined    int64 `json:"joined"`
@@ -21,6 +21,7 @@ type Account struct {
 	Duplicate int64 `json:"duplicate"`
 	Unmatched int64 `json:"unmatched"`
 	Waiting   int64 `json:"waiting"`
+	Skipped   int64 `json:"skipped,omitempty"` // tombstones, deletes and header lines, which hold no ride
 
 	// Misplaced counts the records, whatever became of them, that reached
 	// another shard than their medallion belongs to.
@@ -52,6 +53,7 @@ func (l *Ledger) Add(other Ledger) {
 		a.Duplicate += b.Duplicate
 		a.Unmatched += b.Unmatched
 		a.Waiting += b.Waiting
+		a.Skipped += b.Skipped
 		a.Misplaced += b.Misplaced
 	}
 }

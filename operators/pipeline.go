@@ -32,6 +32,8 @@ type Config struct {
 	MaxStateBytes int64
 	// Shards is how many pipelines share the topics' partitions. 0 means 1.
 	Shards int
+	// OneTopic is set if both sides' lanes read one topic of whole rides.
+	OneTopic bool
 }
 
 // Defaults returns the settings that suit a city's live traffic.

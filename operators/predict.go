@@ -11,7 +11,7 @@ import (
 func Predict(ride *event.Ride, reference *atlas.Atlas, scorer *model.Model) event.Prediction {
 	p := event.Prediction{Ride: *ride, Replay: event.BoolOf(false), Settled: event.BoolOf(ride.Fare.Tip.Valid)}
 	p.Revision = event.IntOf(0)
-	if event.TripColumns.Check(&p.Trip) == nil {
+	if p.Trip.Check() == nil {
 		p.ID = p.Trip.ID()
 	}
 	Enrich(&p, reference)

@@ -223,7 +223,7 @@ func (w *world) audit() map[string]*event.Prediction {
 }
 
 func asJSON(ride *event.Prediction) string {
-	return string(event.PredictionColumns.AppendJSON(nil, ride))
+	return string(ride.AppendJSON(nil))
 }
 
 // auditChange checks one output against the last of its ride.

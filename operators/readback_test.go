@@ -48,6 +48,8 @@ func edgesOf(t *testing.T, field event.Value) []string {
 		return edgeNumbers
 	case *event.Time:
 		return edgeTimes
+	case *event.Attributes:
+		return []string{`{}`, `{"b":"\"\u0000","a":"é"}`}
 	}
 	t.Fatalf("there are no edge values for a %T", field)
 	return nil

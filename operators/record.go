@@ -1,13 +1,19 @@
 package operators
 
-import "github.com/tipstream/tipstream/event"
+import (
+	"errors"
+
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
+)
 
 // Millis is an instant, in milliseconds since the Unix epoch.
 type Millis = int64
 
-// Record is one Kafka record. A [Decoder] must see it before a pipeline does.
+// Record is one Kafka record. A [Packer] must see it before a pipeline does.
 type Record struct {
 	Offset int64
+	// Value is what a reject shows. If it is nil, that shows the half in our own shape.
 	Value  []byte
 	Replay event.ReplayID
 	// Time orders the record among those of other lanes.
@@ -15,17 +21,23 @@ type Record struct {
 	// Arrived starts the record's window. It must not be earlier than the
 	// moment at which the record was really published.
 	Arrived Millis
-	// Misplaced is set if the record's medallion belongs to another shard.
+	// Misplaced is set if the record's ride belongs to another shard.
 	Misplaced bool
 
 	tipped  bool
 	tipOnly bool // a fare with no amount
 	id      event.ID
-	pickup  event.Time
-	packed  string // the trip or fare
-	vendor  string // of a malformed record
-	fault   error  // set instead, if the record is malformed
+	pickup  event.Time // null unless it is part of the key
+	packed  string     // the trip or fare
+	trip    string     // that a fare carries, on one topic of whole rides
+	version string     // see [decode.Event]
+	skipped bool       // it holds no ride
+	vendor  string     // of a malformed record
+	fault   error      // set instead, if the record is malformed
 }
+
+// identity is equal for a record and its repeats.
+func (r *Record) identity() string { return r.packed + r.trip + r.version }
 
 // Batch is the result of one fetch from one lane. It may hold no records.
 type Batch struct {
@@ -40,37 +52,48 @@ type Batch struct {
 	Outage Outage
 }
 
-// Decoder parses records ahead of the join, so that lanes do it in parallel.
+// Packer readies records ahead of the join, so that lanes do it in parallel.
 // The zero value is ready to use.
-type Decoder struct {
-	ride   event.Ride
-	buffer []byte
+type Packer struct{ buffer []byte }
+
+// SetEvent gives a record what a [decode.Decoder] has made of it.
+func (p *Packer) SetEvent(side event.Side, r *Record, read *decode.Event, fault error) {
+	switch {
+	case errors.Is(fault, decode.ErrNoRide):
+		r.skipped = true
+		return
+	case fault != nil:
+		r.fault, r.vendor = fault, read.Trip.Vendor
+		return
+	}
+	p.Set(side, r, &read.Ride)
+	r.version = read.Version
+	if side == event.Fares && read.Holds[event.Trips] {
+		r.trip = p.pack(event.Trips, &read.Ride)
+	}
+	if !read.Verbatim {
+		r.Value = nil
+	}
 }
 
-// Decode parses a record's value. It returns the ride's medallion, or "" if the
-// record is malformed.
-func (d *Decoder) Decode(side event.Side, r *Record) (medallion string) {
-	if side == event.Trips {
-		r.fault = event.TripColumns.ParseJSON(r.Value, &d.ride.Trip)
-	} else {
-		r.fault = d.ride.Fare.UnmarshalJSON(r.Value)
-	}
-	if r.fault != nil {
-		r.vendor = [2]string{d.ride.Trip.Vendor, d.ride.Fare.Vendor}[side]
-		return ""
-	}
-	return d.Set(side, r, &d.ride)
-}
-
-// Set is Decode for a record that has no value, because its half is at hand.
-func (d *Decoder) Set(side event.Side, r *Record, ride *event.Ride) (medallion string) {
+// Set gives a record one half of a ride.
+func (p *Packer) Set(side event.Side, r *Record, ride *event.Ride) {
 	key := &ride.Trip.Key
-	if side == event.Trips {
-		d.buffer = event.TripColumns.Pack(d.buffer[:0], &ride.Trip)
-	} else {
-		d.buffer = event.FareColumns.Pack(d.buffer[:0], &ride.Fare)
+	if side == event.Fares {
 		key, r.tipped, r.tipOnly = &ride.Fare.Key, ride.Fare.Tip.Valid, !ride.Fare.Amount.Valid
 	}
-	r.id, r.pickup, r.packed = key.ID(), key.Pickup, string(d.buffer)
-	return key.Medallion
+	r.id, r.pickup, r.packed = key.ID(), keyedPickup(key), p.pack(side, ride)
+}
+
+func (p *Packer) pack(side event.Side, ride *event.Ride) string {
+	p.buffer = packHalf(p.buffer[:0], ride, side)
+	return string(p.buffer)
+}
+
+// keyedPickup returns the time under which a ride is kept. With a ride id that is null, since a fare may have none.
+func keyedPickup(key *event.Key) event.Time {
+	if key.RideID != "" {
+		return event.Time{}
+	}
+	return key.Pickup
 }

@@ -115,7 +115,8 @@ func (j *join) recount(side event.Side, r *Record, outcome event.Outcome) {
 		return
 	}
 	// If it would change the ride, the record that it repeats is still to come, and must not pass for a repeat.
-	if merged, _ := j.merge(&e, side, r); merged == e.halves[side] {
+	merged, _ := j.merge(&e, side, r)
+	if merged == e.halves[side] && j.carriedTrip(&e, r) == e.halves[event.Trips] {
 		j.noteRepeat(&e, side, r)
 	}
 }
@@ -141,7 +142,8 @@ func (p *published) add(r event.Receipt, message []byte) {
 	if ride := &p.scratch; ride.UnmarshalJSON(message) == nil {
 		p.buffer = event.ScoreColumns.Pack(p.buffer[:0], ride)
 		was.score = string(p.buffer)
-		was.revision, was.pickup, was.content = ride.Revision.Value, ride.Trip.Pickup.Seconds(), p.contentOf(ride.Ride)
+		was.revision, was.content = ride.Revision.Value, p.contentOf(ride.Ride)
+		was.pickup = keyedPickup(&ride.Trip.Key).Seconds()
 	}
 	p.rides[r.ID] = was
 }
@@ -150,7 +152,7 @@ func (p *published) add(r event.Receipt, message []byte) {
 func (p *published) contentOf(ride event.Ride) uint64 {
 	trip := &ride.Trip
 	asReadings(trip)
-	ride.Fare.Key, ride.Fare.Vendor = event.Key{}, ""
+	ride.Fare.Key, ride.Fare.Vendor, trip.Unreadable = event.Key{}, "", ""
 	// These may come from the reference data, which can change with the worker.
 	if trip.PickupLongitude.Valid {
 		trip.PickupLocationID = event.Int{}

@@ -61,7 +61,7 @@ var (
 )
 
 func causeOfMalformed(r *Record) cause {
-	summary := "the record is not one JSON object"
+	summary := "the record cannot be decoded"
 	if missing, ok := errors.AsType[event.MissingError](r.fault); ok {
 		summary = missing.Error()
 	} else if field, ok := errors.AsType[*event.FieldError](r.fault); ok {

@@ -36,7 +36,7 @@ func TestCausesHoldNothingOfTheRecord(t *testing.T) {
 	for lines, want := range map[string]string{
 		`raw fares {"fare_amount":"lots"}`: "malformed fares: fare_amount cannot be read",
 		`raw fares {"fare_amount":[1]}`:    "malformed fares: fare_amount cannot be read",
-		"raw trips nonsense":               "malformed trips: the record is not one JSON object",
+		"raw trips nonsense":               "malformed trips: the record cannot be decoded",
 		"raw trips <2 MiB>":                "malformed trips: the record is too large",
 		"trip A;fare A;trip A":             "duplicate trips: the ride already has one",
 		"fare A":                           "unmatched fares: " + windowPassed.summary,

@@ -2,6 +2,7 @@ package operators
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tipstream/tipstream/event"
@@ -13,18 +14,20 @@ func (j *join) change(e *entry, at event.Position, r *Record) *Output {
 	side := at.Side
 	completesFare := side == event.Fares && e.tipOnly && !r.tipOnly
 	merged, closesFare := j.merge(e, side, r)
+	trip := j.carriedTrip(e, r)
 	switch {
-	case merged == e.halves[side]:
+	case merged == e.halves[side] && trip == e.halves[event.Trips]:
 		j.noteRepeat(e, side, r)
 		return j.reject(at, repeated, fmt.Sprintf("ride %s already has its %s", e.id, side.Half()), r)
-	case e.hasSeen(side, r.packed):
-		fields := strings.Join(differences(side, e.halves[side], merged), ", ")
+	case e.hasSeen(side, r.identity()):
+		fields := strings.Join(slices.Concat(
+			differences(event.Trips, e.halves[event.Trips], trip), differences(side, e.halves[side], merged)), ", ")
 		detail := fmt.Sprintf("ride %s has had this %s before, so it is taken for a retry: %s", e.id, side.Half(), fields)
 		return j.reject(at, repeated, detail, r)
 	case closesFare && e.awaitsTip(), completesFare:
-		return j.apply(e, event.Merge{At: at, Outcome: event.RecordSettling}, r, merged)
+		return j.apply(e, event.Merge{At: at, Outcome: event.RecordSettling}, r, merged, trip)
 	case r.Replay == 0:
-		return j.apply(e, event.Merge{At: at, Outcome: event.RecordRevising}, r, merged)
+		return j.apply(e, event.Merge{At: at, Outcome: event.RecordRevising}, r, merged, trip)
 	default:
 		fields := strings.Join(differences(side, e.halves[side], merged), ", ")
 		detail := fmt.Sprintf("ride %s already has its %s, and a file does not revise it: %s", e.id, side.Half(), fields)
@@ -42,8 +45,15 @@ func (j *join) merge(e *entry, side event.Side, r *Record) (merged string, close
 	ride := &j.out.Ride.Ride
 	*ride = event.Ride{}
 	key := *unpackHalf(ride, side, half)
-	payment, tip := ride.Fare.Payment, ride.Fare.Tip
-	*unpackHalf(ride, side, r.packed) = key // The record may spell a time in the repeated hour in another way.
+	before := *ride
+	payment, tip := before.Fare.Payment, before.Fare.Tip
+	// A record may spell a time in the repeated hour in another way. With a ride id it may even have
+	// another pickup time, but that is where the lake has a ride that has been predicted.
+	if laid := unpackHalf(ride, side, r.packed); key.RideID == "" || e.stage != waiting {
+		laid.Pickup = key.Pickup
+	}
+	ride.Trip.Attributes = before.Trip.Attributes.With(ride.Trip.Attributes)
+	ride.Fare.Attributes = before.Fare.Attributes.With(ride.Fare.Attributes)
 	if e.tipOnly && !r.tipOnly && tip.Valid && ride.Fare.Tip.Cents == 0 {
 		ride.Fare.Tip = tip // The tip overtook its fare, whose 0 is only a default.
 	}
@@ -53,14 +63,14 @@ func (j *join) merge(e *entry, side event.Side, r *Record) (merged string, close
 
 // noteRepeat lets a ride recognise a record that changes nothing now, but would after a revision.
 func (j *join) noteRepeat(e *entry, side event.Side, r *Record) {
-	if r.Replay == 0 && !e.hasSeen(side, r.packed) {
-		e.noteRecord(side, r.packed)
+	if r.Replay == 0 && !e.hasSeen(side, r.identity()) {
+		e.noteRecord(side, r.identity())
 		j.rides.put(e)
 	}
 }
 
-// apply gives a ride the half that a record has changed.
-func (j *join) apply(e *entry, record event.Merge, r *Record, half string) *Output {
+// apply gives a ride the half that a record has changed, and any trip that it carries.
+func (j *join) apply(e *entry, record event.Merge, r *Record, half, trip string) *Output {
 	side, settles := record.At.Side, record.Outcome == event.RecordSettling
 	if settles && r.tipped && j.published.rides[e.id].settledUntipped {
 		j.count(side, r.Replay, event.RecordRevising) // as it was before the restart
@@ -70,7 +80,8 @@ func (j *join) apply(e *entry, record event.Merge, r *Record, half string) *Outp
 	if e.stage != waiting {
 		j.recall(e)
 	}
-	e.noteRecord(side, r.packed)
+	e.noteRecord(side, r.identity())
+	j.takeTrip(e, r, trip)
 	e.halves[side] = half
 
 	switch {
@@ -112,6 +123,9 @@ func (e *entry) asCounted(ride *event.Prediction, reference *atlas.Atlas) {
 
 // differences describes each field that two versions of a half do not share.
 func differences(side event.Side, first, later string) []string {
+	if first == later || first == "" {
+		return nil
+	}
 	var a, b event.Ride
 	unpackHalf(&a, side, first)
 	unpackHalf(&b, side, later)
@@ -138,7 +152,7 @@ func differingFields[T any](columns event.Columns[T], first, later *T) (fields [
 
 // rejectForForgotten takes a record of a ride that can no longer be compared or revised.
 func (j *join) rejectForForgotten(e *entry, at event.Position, r *Record) *Output {
-	repeats := e.seen.has(at.Side, r.packed)
+	repeats := e.seen.has(at.Side, r.packed) || e.seen.has(at.Side, r.identity())
 	if r.tipped && r.Replay == 0 && !repeats && !e.final {
 		return j.reject(at, tipTooLate, tipTooLate.summary, r)
 	}

@@ -21,7 +21,7 @@ func (l *Ledger) storedCounts() []*int64 {
 	for _, side := range event.Sides {
 		a := l.Side(side)
 		counts = append(counts, &a.Read, &a.Joined, &a.Settling, &a.Revising)
-		counts = append(counts, &a.Malformed, &a.Duplicate, &a.Unmatched, &a.Waiting, &a.Misplaced)
+		counts = append(counts, &a.Malformed, &a.Duplicate, &a.Unmatched, &a.Waiting, &a.Skipped, &a.Misplaced)
 	}
 	return counts
 }

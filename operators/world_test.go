@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
 )
@@ -25,8 +26,10 @@ type world struct {
 	pipeline *Pipeline
 	next     map[event.Lane]int64 // to fetch
 
-	store  *memoryStore
-	outage map[event.Lane]Outage // that the next fetch ends
+	topic    decode.Topic
+	decoders [2]*decode.Decoder
+	store    *memoryStore
+	outage   map[event.Lane]Outage // that the next fetch ends
 
 	stream   []Output
 	snapshot Snapshot
@@ -51,6 +54,9 @@ func (w *world) publish(lane event.Lane, r Record) {
 	w.now++
 	r.Offset, r.Time, r.Arrived = int64(len(w.logs[lane])), w.now, w.now
 	w.logs[lane] = append(w.logs[lane], &r)
+	if w.config.OneTopic {
+		w.logs[event.Lane{Side: lane.Side.Other(), Partition: lane.Partition}] = w.logs[lane]
+	}
 }
 
 func (w *world) endReplay(id event.ReplayID) {
@@ -74,12 +80,28 @@ func (w *world) fetch(lane event.Lane, size int) bool {
 	}
 	for _, r := range log[from:batch.Next] {
 		if r != nil {
-			batch.Records = append(batch.Records, *r)
-			new(Decoder).Decode(lane.Side, &batch.Records[len(batch.Records)-1])
+			if record, mine := w.decode(lane.Side, *r); mine {
+				batch.Records = append(batch.Records, record)
+			}
 		}
 	}
 	w.next[lane] = batch.Next
 	return w.pipeline.Feed(lane, batch)
+}
+
+// decode reports whether a record is for a side's lane, as on one topic it may not be.
+func (w *world) decode(side event.Side, r Record) (Record, bool) {
+	scope := decode.ScopeOf(side)
+	if w.config.OneTopic {
+		scope = decode.OfRides
+	}
+	if w.decoders[side] == nil {
+		w.decoders[side] = w.topic.NewDecoder(scope)
+	}
+	read, fault := w.decoders[side].Decode(w.t.Context(), r.Value)
+	new(Packer).SetEvent(side, &r, read, fault)
+	onlyTrip := fault == nil && !read.Holds[event.Fares]
+	return r, !w.config.OneTopic || onlyTrip == (side == event.Trips)
 }
 
 // down makes Kafka unreachable for a while.
@@ -100,7 +122,7 @@ func (w *world) advance(steps int) (taken int) {
 			w.t.Fatalf("%d rides are in memory, over the budget", held)
 		}
 		for _, side := range event.Sides {
-			if a := j.ledger.Side(side); a.Read != a.Joined+a.Settling+a.Revising+a.Rejected()+a.Waiting {
+			if a := j.ledger.Side(side); a.Read != a.Joined+a.Settling+a.Revising+a.Rejected()+a.Waiting+a.Skipped {
 				w.t.Fatalf("the %s do not balance: %+v", side, *a)
 			}
 		}
@@ -154,7 +176,7 @@ func (w *world) restart() {
 			require.NoError(w.t, err)
 			var message []byte
 			if out.Ride.Model != "" {
-				message = event.PredictionColumns.AppendJSON(nil, &out.Ride)
+				message = out.Ride.AppendJSON(nil)
 			}
 			yield(receipt, message)
 		}

@@ -38,6 +38,10 @@ type Identity struct {
 	Window   time.Duration `json:"window"`
 	TipWait  time.Duration `json:"tip_wait"`
 	Remember time.Duration `json:"remember"`
+	// These are empty without a pipeline file. Mapping is a digest of how it reads the topics.
+	TimeZone string   `json:"time_zone,omitempty"`
+	JoinOn   []string `json:"join_on,omitempty"`
+	Mapping  string   `json:"mapping,omitempty"`
 
 	revision uint64
 }

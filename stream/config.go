@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
@@ -19,6 +20,10 @@ type Config struct {
 	// StateDir is a folder on a local disk for the rides that are not in memory, or "" for a temporary one.
 	// It is only a cache of the checkpoints.
 	StateDir string
+	// Topics says how to read each side's records. They must have the same JoinOn.
+	Topics [2]decode.Topic
+	// MappingDigest stands for them in the pipeline's identity, so that all its workers read alike.
+	MappingDigest string
 	// Shards is fixed when the pipeline is made. Zero means as it was made, or 1.
 	Shards int
 	// CheckpointEvery bounds the work that is done again after a crash.

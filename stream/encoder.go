@@ -34,7 +34,7 @@ func (e *encoder) encode(all *messages, i int) *nats.Msg {
 		return message
 	}
 	message.Subject = e.names.RideSubject(feeds[out.Kind], out.Ride.Trip.Medallion)
-	message.Data = event.PredictionColumns.AppendJSON(message.Data[:0], &out.Ride)
+	message.Data = out.Ride.AppendJSON(message.Data[:0])
 	return message
 }
 

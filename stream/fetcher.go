@@ -31,14 +31,14 @@ type fetcher struct {
 	guard       *guard
 	skipDeleted bool
 	compacted   bool
-	misplaced   func(medallion string) bool // nil if there is one shard
+	misplaced   func(routing string) bool // nil if there is one shard
 	maxBytes    int
 	log         *slog.Logger
 
 	offset   int64 // to fetch next
 	witness  atomic.Pointer[event.Witness]
 	batches  chan answer
-	decoder  operators.Decoder
+	decoder  *laneDecoder
 	lastTime operators.Millis
 	// unreachedSince is when the outage began that the next answer ends, or zero.
 	unreachedSince time.Time
@@ -124,20 +124,32 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration, interrupted boo
 	}
 
 	f.offset = found.Next
-	batch := operators.Batch{Records: make([]operators.Record, count), Next: found.Next, Behind: found.Next < found.StableEnd}
+	batch := operators.Batch{Records: make([]operators.Record, 0, count), Next: found.Next}
+	batch.Behind = found.Next < found.StableEnd
 	if found.Next >= found.End {
 		batch.CompleteAt = asked
 	}
 	now := time.Now().UnixMilli()
-	for i, in := range found.Records {
-		f.decode(in, &batch.Records[i], now)
+	for _, in := range found.Records {
+		batch.Records = append(batch.Records, f.stamp(in, now))
+		r := &batch.Records[len(batch.Records)-1]
+		routing, mine, err := f.decoder.decode(ctx, in, r)
+		switch {
+		case err != nil:
+			return operators.Batch{}, err
+		case !mine:
+			batch.Records = batch.Records[:len(batch.Records)-1]
+		case routing != "" && f.misplaced != nil:
+			r.Misplaced = f.misplaced(routing)
+		}
 	}
 	return batch, nil
 }
 
-func (f *fetcher) decode(in *kgo.Record, r *operators.Record, now operators.Millis) {
+// stamp returns a record with its place and its times.
+func (f *fetcher) stamp(in *kgo.Record, now operators.Millis) operators.Record {
 	stamp := in.Timestamp.UnixMilli()
-	*r = operators.Record{Offset: in.Offset, Value: in.Value, Replay: broker.RowOf(in).Replay, Time: min(stamp, now)}
+	r := operators.Record{Offset: in.Offset, Value: in.Value, Replay: broker.RowOf(in).Replay, Time: min(stamp, now)}
 	r.Arrived = r.Time
 	if !broker.StampedByBroker(in) {
 		// A producer may stamp anything, such as a pickup in 2013 or 2088. Its
@@ -148,9 +160,7 @@ func (f *fetcher) decode(in *kgo.Record, r *operators.Record, now operators.Mill
 		}
 	}
 	f.lastTime = r.Time
-	if medallion := f.decoder.Decode(f.lane.Side, r); medallion != "" && f.misplaced != nil {
-		r.Misplaced = f.misplaced(medallion)
-	}
+	return r
 }
 
 // hasLostTail reports whether the lane lacks any of what was read before the fetcher's offset.

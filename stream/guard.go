@@ -57,8 +57,7 @@ func (g *guard) recordAccepted(ctx context.Context, difference *MismatchError) {
 
 // observe looks at the surroundings, and changes nothing.
 func (g *guard) observe(ctx context.Context, identity *state.Identity) (*surroundings, error) {
-	join := &g.config.Join
-	s := &surroundings{names: g.store.Layout.Topics, settings: settings{join.Window, join.TipWait, join.Remember}}
+	s := &surroundings{names: g.store.Layout.Topics, settings: settingsOf(g.config)}
 	var err error
 	if s.topics, err = g.kafka.DescribeTopics(ctx); err != nil {
 		return nil, fmt.Errorf("asking Kafka about the topics: %w", err)

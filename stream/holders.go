@@ -60,7 +60,13 @@ func (w *Worker) needs(ctx context.Context, streamID string) (needs retention.Ne
 // trimPoints returns a checkpoint's offsets, unless they are of topics that have been replaced.
 func (w *Worker) trimPoints(checkpoint *state.Checkpoint) []event.Position {
 	identity := w.guard.identity()
-	return slices.DeleteFunc(checkpoint.Offsets.Positions(), func(at event.Position) bool {
+	points := checkpoint.Offsets.Positions()
+	if w.Kafka.OneTopic() { // A record is needed until both lanes of its partition have passed it.
+		for i, at := range points {
+			points[i].Offset = min(at.Offset, checkpoint.Offsets[at.Side.Other()][at.Partition])
+		}
+	}
+	return slices.DeleteFunc(points, func(at event.Position) bool {
 		return topicReplaced(checkpoint, identity, at.Side)
 	})
 }

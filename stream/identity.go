@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/state"
@@ -22,7 +21,7 @@ const (
 	CompactedTopics Change = "compaction" // they keep only the last record of each key
 	ForeignGroup    Change = "group"      // another pipeline has used the consumer group
 	ChangedLake     Change = "lake"
-	ChangedSettings Change = "settings" // the window, the wait for a tip, or how long rides are remembered
+	ChangedSettings Change = "settings" // the waits, the time zone, the key or the mapping
 )
 
 // Changes lists every kind of [Change].
@@ -129,26 +128,6 @@ func (s *surroundings) otherLake(identity *state.Identity) *MismatchError {
 	return e
 }
 
-func (s *surroundings) otherSettings(identity *state.Identity) *MismatchError {
-	stored := settings{identity.Window, identity.TipWait, identity.Remember}
-	if s.settings == stored {
-		return nil
-	}
-	return &MismatchError{
-		Change:  ChangedSettings,
-		What:    fmt.Sprintf("the pipeline runs with %s, but this worker has %s", stored, s.settings),
-		Remedy:  "give it the same",
-		Outcome: "change them, also for the trips, fares and rides that it has now",
-	}
-}
-
-// settings are the flags that decide what becomes of a record.
-type settings struct{ window, tipWait, remember time.Duration }
-
-func (s settings) String() string {
-	return fmt.Sprintf("--window %s --tip-wait %s --remember %s", s.window, s.tipWait, s.remember)
-}
-
 // adopt makes the surroundings the pipeline's own.
 func (s *surroundings) adopt(identity *state.Identity) {
 	if identity.Pipeline == "" {
@@ -159,7 +138,7 @@ func (s *surroundings) adopt(identity *state.Identity) {
 	}
 	identity.Cluster, identity.Topics, identity.Compacted = s.topics.Cluster, s.topics.IDs, s.compacted
 	identity.Lake, identity.LakePath = s.lake, s.lakePath
-	identity.Window, identity.TipWait, identity.Remember = s.settings.window, s.settings.tipWait, s.settings.remember
+	s.settings.storeIn(identity)
 }
 
 func foreignGroup(name string) *MismatchError {

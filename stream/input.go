@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -31,6 +32,10 @@ type input struct {
 	guard       *guard
 	skipDeleted bool
 	log         *slog.Logger
+
+	topics   [2]decode.Topic
+	registry *hindrance
+	unused   *unusedFields
 
 	fetchers []*fetcher
 }
@@ -82,9 +87,10 @@ func (in *input) newFetcher(lane event.Lane, identity *state.Identity) *fetcher 
 		batches:   make(chan answer, 1),
 		log:       in.log.With("topic", topic, "partition", lane.Partition),
 	}
+	f.decoder = newLaneDecoder(in, lane.Side, f.log)
 	if shards := in.layout.Shards; shards > 1 {
 		partitionOf := broker.Partitioner(in.layout.Partitions)
-		f.misplaced = func(medallion string) bool { return int(partitionOf(medallion))%shards != in.shard }
+		f.misplaced = func(routing string) bool { return int(partitionOf(routing))%shards != in.shard }
 	}
 	return f
 }

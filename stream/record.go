@@ -22,9 +22,10 @@ type shardRecord struct {
 	// identity is the pipeline's, as the task found it.
 	identity *state.Identity
 
-	model     func() *model.Model
-	retention *retention.Keeper
-	disk      *diskTrouble
+	model          func() *model.Model
+	retention      *retention.Keeper
+	disk, registry *hindrance
+	unused         *unusedFields
 }
 
 // save stores a checkpoint, once all the output up to it is acknowledged.
@@ -80,7 +81,8 @@ func (r *shardRecord) status(progress *operators.Progress) []byte {
 	if progress != nil && (unreadable || progress.Ledger.Read() >= status.Ledger.Read()) {
 		status.Progress = *progress
 	}
-	status.Model, status.Paused = r.model().Name, cmp.Or(r.disk.String(), r.retention.Paused())
+	status.Model, status.Paused = r.model().Name, cmp.Or(r.disk.String(), r.registry.String(), r.retention.Paused())
+	status.Unused = r.unused.get()
 	data, _ := json.Marshal(status) // Numbers and text cannot fail.
 	return data
 }

@@ -85,6 +85,7 @@ func (t *task) takeOver(ctx context.Context, identity *state.Identity) error {
 		record: &shardRecord{
 			claim: claim, store: t.store, nats: t.nats, term: t.term, identity: identity,
 			model: t.model, retention: t.retention, disk: t.disk,
+			registry: t.input.registry, unused: t.input.unused,
 		},
 	}
 	return nil

@@ -65,7 +65,7 @@ func (w *Worker) setUp(ctx context.Context) error {
 	if w.replays, err = w.NATS.Replays(ctx); err != nil {
 		return err
 	}
-	w.config.Join.Shards = w.store.Layout.Shards
+	w.config.Join.Shards, w.config.Join.OneTopic = w.store.Layout.Shards, w.Kafka.OneTopic()
 	w.guard = &guard{
 		kafka: w.Kafka, outlog: w.outlog, store: w.store, replays: w.replays, config: &w.config, log: w.config.Log,
 		repartitioned: make(chan struct{}, 1),

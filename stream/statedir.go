@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 )
 
 // shardDir returns the folder in which a shard keeps the rides that are not in memory.
@@ -23,21 +22,4 @@ func (w *Worker) makeStateDir() (err error) {
 		return fmt.Errorf("the worker needs a folder on a local disk for its rides: %w; name one with --state-dir", err)
 	}
 	return nil
-}
-
-// diskTrouble says why a shard's folder has failed, until a checkpoint has been made in it again.
-// It outlives the tasks that the failure ends.
-type diskTrouble struct{ cause atomic.Pointer[string] }
-
-func (d *diskTrouble) set(err error) {
-	d.cause.Store(new(fmt.Sprintf("%v; nothing is lost, and the shard goes on once --state-dir works", err)))
-}
-
-func (d *diskTrouble) clear() { d.cause.Store(nil) }
-
-func (d *diskTrouble) String() string {
-	if cause := d.cause.Load(); cause != nil {
-		return *cause
-	}
-	return ""
 }

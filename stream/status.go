@@ -5,9 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -73,8 +75,9 @@ func (p *Pipeline) Close() {
 // shardStatus is what a task stores with its claim.
 type shardStatus struct {
 	operators.Progress
-	Model  string `json:"model"`
-	Paused string `json:"paused,omitempty"`
+	Model  string       `json:"model"`
+	Paused string       `json:"paused,omitempty"`
+	Unused UnusedFields `json:"unused_fields,omitzero"`
 }
 
 // Status is the state of a whole pipeline. It counts only what the output
@@ -89,11 +92,13 @@ type Status struct {
 	// Recent is the accuracy on the last card rides, whichever models scored them.
 	Recent        operators.Accuracy      `json:"recent_accuracy"`
 	RecentRejects operators.RecentRejects `json:"recent_rejects"`
-	Incidents     state.Incidents         `json:"incidents"`
-	Learner       *state.Learner          `json:"learner"`
-	Shards        []Shard                 `json:"shards"`
-	Replays       []Replay                `json:"replays"`
-	Lake          *state.Lake             `json:"lake"`
+	// Unused has those of the records that the shards have read since they last started.
+	Unused    UnusedFields    `json:"unused_fields,omitzero"`
+	Incidents state.Incidents `json:"incidents"`
+	Learner   *state.Learner  `json:"learner"`
+	Shards    []Shard         `json:"shards"`
+	Replays   []Replay        `json:"replays"`
+	Lake      *state.Lake     `json:"lake"`
 
 	tallies []operators.Tally // of every shard
 }
@@ -151,6 +156,9 @@ func (p *Pipeline) Counts(ctx context.Context) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.Kafka.OneTopic() { // whose partitions each have two lanes
+		ends = slices.DeleteFunc(ends, func(end event.Position) bool { return end.Side == event.Trips })
+	}
 	status.Lag = unread(progress.Offsets, ends)
 	return status, nil
 }
@@ -185,6 +193,9 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 			status.Model, latest = stored.Model, record.Renewed
 		}
 		status.Add(stored.Ledger)
+		for _, side := range event.Sides {
+			status.Unused.add(side, *stored.Unused.Side(side))
+		}
 		status.Remembered.Add(stored.Remembered)
 		status.tallies = append(status.tallies, stored.Tallies...)
 		status.Recent.Add(stored.Recent)
@@ -211,3 +222,9 @@ func unread(read, ends []event.Position) (count int64) {
 
 // Topics returns the topics that the pipeline reads.
 func (p *Pipeline) Topics() [2]string { return p.store.Layout.Topics }
+
+// Reading returns the pipeline's time zone, and what it joins on.
+func (p *Pipeline) Reading(ctx context.Context) (timeZone string, joinOn decode.JoinKey, err error) {
+	identity, err := p.store.Identity(ctx)
+	return cmp.Or(identity.TimeZone, event.NewYork), identity.JoinOn, err
+}

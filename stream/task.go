@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -61,7 +62,7 @@ type task struct {
 	handover  *sink.Handover // or nil
 	model     func() *model.Model
 	activity  *activity
-	disk      *diskTrouble
+	disk      *hindrance // outlives the tasks that its failure ends, until one has stored a checkpoint
 
 	// Recovery sets these.
 	pipeline *operators.Pipeline
@@ -128,7 +129,7 @@ func (t *task) close(ctx context.Context, err error) error {
 	}
 	t.output.close()
 	if errors.Is(err, local.ErrDisk) {
-		t.disk.set(err)
+		t.disk.set(fmt.Sprintf("%v; nothing is lost, and the shard goes on once --state-dir works", err))
 		_ = t.output.record.show(ctx, nil) // The log says it too.
 	}
 	if errors.Is(err, operators.ErrNewer) {

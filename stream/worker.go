@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
@@ -90,6 +93,13 @@ func (w *Worker) Name() string { return w.name }
 
 // Atlas returns the worker's reference data.
 func (w *Worker) Atlas() *atlas.Atlas { return w.config.Atlas }
+
+// NewDecoder returns a reader of rides that are only to be scored.
+func (w *Worker) NewDecoder() *decode.Decoder {
+	topic := w.config.Topics[event.Trips].ForOurs()
+	topic.Keep = slices.Concat(topic.Keep, w.config.Topics[event.Fares].Keep)
+	return topic.NewDecoder(decode.OfQuestions)
+}
 
 // Ready reports whether the worker has recovered all the shards that it was given.
 func (w *Worker) Ready() bool { return w.unready.Load() == 0 }
@@ -169,7 +179,7 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 	log := w.config.Log.With("shard", shard)
 	failure := trouble.Log{Logger: log}
 	refusals := 0
-	var disk diskTrouble
+	var disk hindrance
 	for {
 		t := w.newTask(term, shard, &disk)
 		ran, started := false, time.Now()
@@ -203,7 +213,7 @@ func (w *Worker) keepRunning(ctx context.Context, term *broker.Term, shard int) 
 	}
 }
 
-func (w *Worker) newTask(term *broker.Term, shard int, disk *diskTrouble) *task {
+func (w *Worker) newTask(term *broker.Term, shard int, disk *hindrance) *task {
 	log := w.config.Log.With("shard", shard)
 	return &task{
 		shard: shard, owner: w.name, term: term, config: &w.config, log: log,
@@ -211,6 +221,7 @@ func (w *Worker) newTask(term *broker.Term, shard int, disk *diskTrouble) *task 
 		input: &input{
 			kafka: w.Kafka, layout: w.store.Layout, shard: shard, lanes: term.Shards[shard], guard: w.guard,
 			skipDeleted: w.config.SkipDeleted, log: log,
+			topics: w.config.Topics, registry: &hindrance{}, unused: &unusedFields{log: log},
 		},
 		guard: w.guard, retention: w.retention, handover: w.handover, model: w.Model, activity: &w.activity,
 		disk: disk,

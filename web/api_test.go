@@ -23,7 +23,7 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-func decode[T any](t *testing.T, text string) (value T) {
+func parsed[T any](t *testing.T, text string) (value T) {
 	t.Helper()
 	require.NoError(t, json.Unmarshal([]byte(text), &value), text)
 	return value
@@ -73,18 +73,18 @@ func TestShowsThePipeline(t *testing.T) {
 	assert.Contains(t, r.get("/v1/status"), `"predictions":1,`)
 	assert.Contains(t, r.get("/v1/history?after=99999999999999"), `"samples":[]`)
 
-	rides := decode[[]event.Prediction](t, r.get("/v1/rides?medallion="+url.QueryEscape(medallion)))
+	rides := parsed[[]event.Prediction](t, r.get("/v1/rides?medallion="+url.QueryEscape(medallion)))
 	require.Len(t, rides, 1)
 	assert.Equal(t, "Midtown", rides[0].From.Zone.Name)
 	assert.JSONEq(t, "[]", r.get("/v1/rides?medallion=*"))
-	testbed.Eventually(t, "the rejects", func() bool { return len(decode[[]event.Reject](t, r.get("/v1/rejects"))) == 2 })
-	reject := decode[[]event.Reject](t, r.get("/v1/rejects"))[0]
+	testbed.Eventually(t, "the rejects", func() bool { return len(parsed[[]event.Reject](t, r.get("/v1/rejects"))) == 2 })
+	reject := parsed[[]event.Reject](t, r.get("/v1/rejects"))[0]
 	assert.Equal(t, [3]any{event.Malformed, 999, true}, [3]any{reject.Reason, len(reject.Record), reject.Truncated})
 	assert.Contains(t, r.get("/v1/zones"), `{"location_id":2,"path":"M1690,-7770 3380,-7770 2535,-9990 1690,-7770 Z","zone":"Park"}`)
 
-	assert.Len(t, decode[[]any](t, r.get("/v1/reports")), len(report.Catalogue))
+	assert.Len(t, parsed[[]any](t, r.get("/v1/reports")), len(report.Catalogue))
 	for _, each := range report.Catalogue {
-		assert.Len(t, decode[report.Result](t, r.get("/v1/reports/"+each.Name+"?min=0")).Rows, 1, each.Name)
+		assert.Len(t, parsed[report.Result](t, r.get("/v1/reports/"+each.Name+"?min=0")).Rows, 1, each.Name)
 	}
 	assert.Contains(t, r.get("/v1/reports/grid"), `"rows":[[-73.99,40.75,1,10,1,10,2,0.2]]`)
 	assert.Contains(t, r.get("/v1/reports/busy-medallions"), `"rows":[]`)
@@ -116,7 +116,7 @@ func TestARevisedRideIsListedOnceAsItLastStands(t *testing.T) {
 	r.publish(`{"medallion":"7A21","hack_license":"L","pickup_datetime":"2013-01-01 10:00:00","fare_amount":10}`)
 	var rides []event.Prediction
 	testbed.Eventually(t, "the ride", func() bool {
-		rides = decode[[]event.Prediction](t, r.get("/v1/rides"))
+		rides = parsed[[]event.Prediction](t, r.get("/v1/rides"))
 		return len(rides) == 1
 	})
 	ride := rides[0]
@@ -129,7 +129,7 @@ func TestARevisedRideIsListedOnceAsItLastStands(t *testing.T) {
 		_, err := r.worker.NATS.JetStream.PublishMsg(t.Context(), message)
 		require.NoError(t, err)
 	}
-	assert.Equal(t, []event.Prediction{ride}, decode[[]event.Prediction](t, r.get("/v1/rides?medallion=7A21")))
+	assert.Equal(t, []event.Prediction{ride}, parsed[[]event.Prediction](t, r.get("/v1/rides?medallion=7A21")))
 }
 
 func TestLosingABrokerEndsReadiness(t *testing.T) {

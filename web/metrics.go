@@ -102,6 +102,7 @@ func (m meter) ledger(status *stream.Status) {
 			"malformed": account.Malformed,
 			"duplicate": account.Duplicate,
 			"unmatched": account.Unmatched,
+			"skipped":   account.Skipped,
 		} {
 			topic.with("outcome", outcome).counter("records", "Records, by what became of them.", float64(count))
 		}

@@ -224,12 +224,12 @@ components:
   schemas:
     Ride:
       type: object
-      description: The fields of a trip and of its fare. Others are ignored, and a number may come as a string.
+      description: The fields of a trip and of its fare, under these or their other usual names. Others are ignored, and a number may come as a string.
       required: [fare_amount]
       properties: &ride
         medallion: &text { type: string, nullable: true }
         hack_license: *text
-        pickup_datetime: &time { type: string, nullable: true, description: "New York's wall clock, as 2013-01-01 15:11:48" }
+        pickup_datetime: &time { type: string, nullable: true, description: "The city's wall clock, as 2013-01-01 15:11:48" }
         vendor_id: *text
         rate_code: &integer { type: integer, nullable: true }
         store_and_fwd_flag: *text
@@ -326,6 +326,11 @@ components:
         revision:
           <<: *integer
           description: 0 in a prediction, then 1, 2, … as later records change the ride. Null in older output.
+        ride_id: { type: string, description: Only where the pipeline file has join_on. }
+        attributes:
+          type: object
+          description: Only where the pipeline file asks for any.
+          additionalProperties: *string
         explanation:
           type: array
           description: Only with explain=true. Up to five features, with the largest effect first.
@@ -353,6 +358,7 @@ components:
             duplicate: *count
             unmatched: *count
             waiting: *count
+            skipped: *count
             misplaced: *count
         fares: *account
         predictions: *count
@@ -366,6 +372,7 @@ components:
           <<: *closed
           description: Of each shard's last 1,000 to 2,000 records. They are many if they are a fifth, and 20 or more.
           properties: { read: *count, rejected: *count, commonest_cause: *string, many: { type: boolean } }
+        unused_fields: { <<: *closed, properties: { trips: *strings, fares: *strings } }
         incidents:
           <<: *closed
           description: The times that data was skipped or made again, or a change was accepted.

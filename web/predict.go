@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,7 +17,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
-	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream"
 )
@@ -29,8 +30,9 @@ var errTooLarge = failure{http.StatusRequestEntityTooLarge, fmt.Errorf("the requ
 // question is one ride or a list, all sound. They are kept as they came and parsed
 // again one at a time, so that a long list and its answer take little memory.
 type question struct {
-	rides []json.RawMessage
-	list  bool
+	rides   []json.RawMessage
+	decoder *decode.Decoder
+	list    bool
 	// explain adds to each prediction what moved it.
 	explain bool
 }
@@ -39,7 +41,8 @@ type question struct {
 // It is never held while a client is waited for.
 var turn sync.Mutex
 
-func parseQuestion(body []byte) (q question, err error) {
+func parseQuestion(body []byte, worker *stream.Worker) (q question, err error) {
+	q.decoder = worker.NewDecoder()
 	turn.Lock()
 	defer turn.Unlock()
 	if len(body) > MaxBodyBytes {
@@ -50,9 +53,8 @@ func parseQuestion(body []byte) (q question, err error) {
 	} else if err := json.Unmarshal(body, &q.rides); err != nil {
 		return q, failure{http.StatusBadRequest, fmt.Errorf("not a JSON list: %w", err)}
 	}
-	var ride event.Ride
 	for i, text := range q.rides {
-		if err := parseRide(text, &ride); err != nil && q.list {
+		if _, err := q.read(text); err != nil && q.list {
 			return q, failure{http.StatusBadRequest, fmt.Errorf("ride %d of %d: %w", i+1, len(q.rides), err)}
 		} else if err != nil {
 			return q, failure{http.StatusBadRequest, err}
@@ -61,19 +63,12 @@ func parseQuestion(body []byte) (q question, err error) {
 	return q, nil
 }
 
-func parseRide(text []byte, ride *event.Ride) error {
-	if err := event.RideColumns.ParseJSON(text, ride); err != nil {
-		return err
-	}
-	if ride.Fare.Key, ride.Fare.Vendor = ride.Trip.Key, ride.Trip.Vendor; !ride.Fare.Amount.Valid {
-		return event.MissingError("fare_amount")
-	}
-	return nil
+func (q question) read(text []byte) (*decode.Event, error) {
+	return q.decoder.Decode(context.Background(), text) // It needs no registry, so it never waits.
 }
 
 // answer writes a prediction, or a list of them, all from one model.
 func (q question) answer(out io.Writer, worker *stream.Worker) error {
-	var ride event.Ride
 	var text []byte
 	scorer, end := worker.Model(), "\n"
 	if q.list {
@@ -87,9 +82,9 @@ func (q question) answer(out io.Writer, worker *stream.Worker) error {
 			text = append(text[:0], ',')
 		}
 		turn.Lock()
-		_ = parseRide(raw, &ride) // It has been checked.
-		prediction := operators.Predict(&ride, worker.Atlas(), scorer)
-		text = event.PredictionColumns.AppendJSON(text, &prediction)
+		read, _ := q.read(raw) // It has been checked.
+		prediction := operators.Predict(&read.Ride, worker.Atlas(), scorer)
+		text = prediction.AppendJSON(text)
 		if q.explain {
 			reasons, _ := json.Marshal(scorer.Explain(&prediction)) // Text and finite numbers cannot fail.
 			text = fmt.Appendf(text[:len(text)-1], `,"explanation":%s}`, reasons)
@@ -114,7 +109,7 @@ func (a *api) predict(w http.ResponseWriter, r *http.Request) error {
 	} else if err != nil {
 		return failure{http.StatusBadRequest, err}
 	}
-	q, err := parseQuestion(body)
+	q, err := parseQuestion(body, a.worker)
 	if err == nil {
 		q.explain = explain
 		w.Header().Set("Content-Type", "application/json")
@@ -134,7 +129,7 @@ func Reply(worker *stream.Worker) error {
 			return
 		}
 		out, reply := &message{limit: int(conn.MaxPayload())}, nats.NewMsg(request.Reply)
-		q, err := parseQuestion(request.Data)
+		q, err := parseQuestion(request.Data, worker)
 		if err == nil {
 			err = q.answer(out, worker)
 		}

@@ -26,11 +26,11 @@ func listOf(n int) string {
 
 func TestPredicts(t *testing.T) {
 	r := newRig(t, Config{}).withWorker()
-	one := decode[map[string]any](t, r.expect(http.StatusOK, predict, `{"fare_amount": "99"}`))
+	one := parsed[map[string]any](t, r.expect(http.StatusOK, predict, `{"fare_amount": "99"}`))
 	assert.Nil(t, one["id"])
 	assert.EqualValues(t, 0, one["revision"])
 	assert.InDelta(t, 17, one["predicted_tip"], 10)
-	list := decode[[]map[string]any](t, r.expect(http.StatusOK, predict, " \n"+listOf(3)))
+	list := parsed[[]map[string]any](t, r.expect(http.StatusOK, predict, " \n"+listOf(3)))
 	require.Len(t, list, 3)
 	assert.Equal(t, one, list[2])
 	assert.Less(t, list[0]["predicted_tip"], one["predicted_tip"])
@@ -99,7 +99,7 @@ func TestAReplyCannotBeAimedAtThePipeline(t *testing.T) {
 func TestExplains(t *testing.T) {
 	r := newRig(t, Config{}).withWorker()
 	const rides = `[{"fare_amount":70,"rate_code":2,"vendor_id":1,"trip_distance":17},{"fare_amount":9,"payment_type":"CSH"}]`
-	explained := decode[[]struct{ Explanation []model.Reason }](t, r.expect(http.StatusOK, predict+"?explain=true", rides))
+	explained := parsed[[]struct{ Explanation []model.Reason }](t, r.expect(http.StatusOK, predict+"?explain=true", rides))
 	assert.Greater(t, len(explained[0].Explanation), 1)
 	assert.Equal(t, "payment_type", explained[1].Explanation[0].Feature)
 	assert.NotContains(t, r.expect(http.StatusOK, predict+"?explain=false", rides), "explanation")

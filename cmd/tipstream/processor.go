@@ -132,6 +132,10 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	}
 	p.config = a.brokersWith(p.embedded.Addresses)
 	flags.worker.Brokers, flags.worker.Lake, flags.worker.Log = p.config, a.lakePath(), a.log
+	if flags.worker.Topics, err = a.topics(); err != nil {
+		return nil, err
+	}
+	flags.worker.MappingDigest = a.file.Digest()
 	flags.worker.StateDir = a.stateDir(flags.worker.StateDir)
 	topics, _ := p.config.Resolve() // The names have been checked.
 	if disk := p.embedded.Disk(topics); disk != nil {
@@ -200,6 +204,6 @@ func (p *processor) release() {
 }
 
 func (a *app) announce(p *processor) {
-	a.notef("reading %s and %s from Kafka at %s", p.Kafka.TripsTopic, p.Kafka.FaresTopic, strings.Join(p.Kafka.Kafka, ","))
+	a.notef("reading %s from Kafka at %s", strings.Join(p.Kafka.Topics(), " and "), strings.Join(p.Kafka.Kafka, ","))
 	a.notef("publishing %s to NATS at %s; Ctrl-C stops", p.NATS.Subject(broker.Predictions), p.NATS.Address())
 }

@@ -25,6 +25,8 @@ func (a *app) publishCommand() *cobra.Command {
 		Short: "Send JSON lines from standard input to Kafka",
 		Long: `Send each line of standard input to Kafka as one trip or fare, keyed by its
 medallion. A bad line is named and left out, the rest is sent, and the exit code is 1.
+A line in our own shape works whatever the pipeline file maps. With --config, a line
+may also be in the shape of the topic's own records.
 
 A tip is a fare that has the ride's medallion, hack_license and pickup_datetime, and
 tip_amount. To correct a ride, send its trip or fare again with the new values,
@@ -51,11 +53,15 @@ func (a *app) publish(ctx context.Context, side event.Side) error {
 	if err != nil {
 		return err
 	}
-	// Publishing needs no NATS, but one that is named knows the pipeline's topics.
+	topic := a.file.Topics[side].Topic
+	// Publishing needs no NATS, but one that is named knows the pipeline's topics and its key.
 	if brokers.NATS != "" {
 		if pipeline, err := stream.Open(ctx, brokers); err == nil {
-			brokers, err = replay.WithTopicsOf(pipeline, brokers)
-			if pipeline.Close(); err != nil {
+			defer pipeline.Close()
+			if brokers, err = replay.WithTopicsOf(pipeline, brokers); err != nil {
+				return err
+			}
+			if _, topic.JoinOn, err = pipeline.Reading(ctx); err != nil {
 				return err
 			}
 		}
@@ -69,15 +75,22 @@ func (a *app) publish(ctx context.Context, side event.Side) error {
 
 	// Reading runs ahead, so a batch is whatever came while the last was sent.
 	records := make(chan broker.Record, publishBatch)
+	lines := broker.NewLines(topic, side, topics.OneTopic())
+	noun := side.Half()
+	if topics.OneTopic() {
+		noun = "record"
+	}
 	var bad int
 	var readErr error
 	go func() {
 		defer close(records)
 		readErr = eachLine(a.stdin, func(number int, line []byte) {
-			if record, err := broker.NewRecord(side, line); err != nil {
+			read, err := lines.Records(ctx, line)
+			if err != nil {
 				bad++
 				a.notef("line %d: %v", number, err)
-			} else {
+			}
+			for _, record := range read {
 				records <- record
 			}
 		})
@@ -86,10 +99,10 @@ func (a *app) publish(ctx context.Context, side event.Side) error {
 		var batch []broker.Record
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("interrupted after %s", english.Plural(sent, side.Half(), ""))
+			return fmt.Errorf("interrupted after %s", english.Plural(sent, noun, ""))
 		case first, more := <-records:
 			if !more {
-				if a.notef("sent %s to %s", english.Plural(sent, side.Half(), ""), topics.Topic(side)); bad > 0 && readErr == nil {
+				if a.notef("sent %s to %s", english.Plural(sent, noun, ""), topics.Topic(side)); bad > 0 && readErr == nil {
 					return fmt.Errorf("%s left out", english.Plural(bad, "bad line", ""))
 				}
 				return readErr
@@ -99,7 +112,7 @@ func (a *app) publish(ctx context.Context, side event.Side) error {
 			}
 		}
 		if err := publisher.Publish(ctx, batch); err != nil {
-			return fmt.Errorf("after %s: %w", english.Plural(sent, side.Half(), ""), err)
+			return fmt.Errorf("after %s: %w", english.Plural(sent, noun, ""), err)
 		}
 		sent += len(batch)
 	}

@@ -49,8 +49,23 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// loadAtlas reads --reference, and says once what it lacks.
+// loadAtlas returns the reference data, with the pipeline file's attributes.
 func (a *app) loadAtlas() (*atlas.Atlas, error) {
+	loaded, err := a.loadReference()
+	if err == nil {
+		loaded.Derive = a.file.Derive
+	}
+	return loaded, err
+}
+
+// loadReference reads --reference, and says once what it lacks.
+func (a *app) loadReference() (*atlas.Atlas, error) {
+	if !event.InNewYork() {
+		if a.reference != "" {
+			a.notef("--reference is New York's zones, tracts and weather, so it is not used in %s", event.TimeZone())
+		}
+		return &atlas.Atlas{}, nil
+	}
 	if a.reference == "" {
 		a.notef("no --reference: zones, tracts and weather will be null (\"tipstream reference fetch\" gets them)")
 		return &atlas.Atlas{}, nil

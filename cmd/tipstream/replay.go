@@ -134,6 +134,7 @@ func (a *app) replayJob(brokers broker.Config, inputs *files, speed float64) *re
 	return &replay.Job{
 		Brokers:     brokers,
 		Inputs:      inputs.Inputs,
+		JoinOn:      a.file.JoinOn,
 		Speed:       speed,
 		KeepBadRows: inputs.keepRejects,
 		Notef:       a.notef,

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/state"
@@ -52,6 +53,7 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 		fmt.Fprintf(a.stdout, "%s of the last %s records were rejected. The commonest cause is %s.\n",
 			humanize.Comma(recent.Rejected), humanize.Comma(recent.Read), printable(recent.CommonestCause))
 	}
+	a.printLeftOut(status)
 	a.printRemembered(status.Remembered)
 	printAccuracy(a.stdout, status.Accuracy)
 	if status.Recent.Rides > 0 {
@@ -70,6 +72,17 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 	}
 	fmt.Fprintln(a.stdout)
 	return a.printReplays(status.Replays)
+}
+
+func (a *app) printLeftOut(status *stream.Status) {
+	if skipped := status.Trips.Skipped + status.Fares.Skipped; skipped > 0 {
+		fmt.Fprintf(a.stdout, "Tombstones, deletes and header lines, which hold no ride: %s.\n", humanize.Comma(skipped))
+	}
+	for _, side := range event.Sides {
+		if names := *status.Unused.Side(side); len(names) > 0 {
+			fmt.Fprintf(a.stdout, "Fields of %s that are not used: %s.\n", side, printable(strings.Join(names, ", ")))
+		}
+	}
 }
 
 func (a *app) printRemembered(remembered operators.Remembered) {

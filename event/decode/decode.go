@@ -108,7 +108,7 @@ func (d *Decoder) Decode(ctx context.Context, value []byte) (*Event, error) {
 	d.event.Verbatim = d.record.plainJSON && d.topic.plain()
 	d.values.zoneless = d.record.zoneless
 	if err := layout.Fill(d.values, &d.event.Ride, d.record.Cells); err != nil {
-		return &d.event, err
+		return &d.event, d.record.explainDecimals(err)
 	}
 	if err := d.complete(); err != nil {
 		return &d.event, layout.Explain(err, d.values, d.record.Cells)

@@ -71,6 +71,15 @@ func (r *Record) openChange() error {
 	return nil
 }
 
+// explainDecimals adds the remedy to the error of a change whose numbers are in base64, with no scale to read them by.
+func (r *Record) explainDecimals(err error) error {
+	if !r.zoneless || !strings.HasSuffix(err.Error(), "is not a number") {
+		return err
+	}
+	return fmt.Errorf("%w; if that is a decimal in base64, give the connector decimal.handling.mode=string, "+
+		"or value.converter.schemas.enable=true", err)
+}
+
 // joinDecimals reads Debezium's decimals of no fixed scale, which are a scale and a value each.
 func (r *Record) joinDecimals() {
 	for i := len(r.Names) - 2; i >= 0; i-- {

@@ -80,6 +80,14 @@ var (
 	KeyFields = append(JoinKey{rideID}, UsualKey...)
 )
 
+// String lists the fields as a pipeline file does.
+func (j JoinKey) String() string {
+	if len(j) == 0 {
+		j = UsualKey
+	}
+	return "[" + strings.Join(j, ", ") + "]"
+}
+
 // Lacks reports whether a ride has nothing that tells it from others, as most of TLC's have not.
 func (j JoinKey) Lacks(key *event.Key) bool {
 	return key.RideID == "" && key.Medallion == "" && key.HackLicense == ""

@@ -35,7 +35,7 @@ type pipeline struct {
 	inputs    *ingest.Inputs
 	predicted func(*event.Prediction) error
 
-	decoder operators.Decoder
+	packer  operators.Packer
 	batches [2]operators.Batch
 	origins map[event.Position]origin // of the halves that may yet be rejected
 	reading event.Key                 // of the last row, whichever pass of a repeated hour it is in
@@ -90,7 +90,7 @@ func (p *pipeline) add(row *ingest.Row) error {
 		}
 		batch := &p.batches[side]
 		record := operators.Record{Offset: batch.Next, Replay: history}
-		p.decoder.Set(side, &record, &row.Ride)
+		p.packer.Set(side, &record, &row.Ride)
 		p.origins[position(side, batch.Next)] = origin{row.Source, row.Line, key == p.last[side]}
 		p.last[side] = key
 		batch.Records = append(batch.Records, record)

@@ -7,9 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream"
@@ -22,6 +25,8 @@ var errInterrupted = errors.New("interrupted: the same command goes on from ther
 type Job struct {
 	Brokers broker.Config
 	Inputs  *ingest.Inputs
+	// JoinOn is what the files were read with.
+	JoinOn decode.JoinKey
 	// Speed is the seconds of pickup time to a second, or 0 for flat out.
 	Speed float64
 	// OneSide lets trips or fares go alone, to wait for partners that come another way.
@@ -42,6 +47,9 @@ func (j *Job) Send(ctx context.Context) (*ingest.Plan, error) {
 		return nil, err
 	}
 	defer pipeline.Close()
+	if err := j.checkReading(ctx, pipeline); err != nil {
+		return nil, err
+	}
 	brokers, err := WithTopicsOf(pipeline, j.Brokers)
 	if err != nil {
 		return nil, err
@@ -50,6 +58,16 @@ func (j *Job) Send(ctx context.Context) (*ingest.Plan, error) {
 		left, err := pipeline.Backlog(ctx, replay)
 		return err == nil && left.Unread == 0 && left.Waiting == 0
 	})
+}
+
+// checkReading refuses to read files in another way than the pipeline reads its events.
+func (j *Job) checkReading(ctx context.Context, pipeline *stream.Pipeline) error {
+	timeZone, joinOn, err := pipeline.Reading(ctx)
+	if err != nil || timeZone == event.TimeZone().String() && slices.Equal(joinOn, j.JoinOn) {
+		return err
+	}
+	return fmt.Errorf("the pipeline has time_zone %s and join_on %s, but this command has %s and %s: "+
+		"give it the pipeline's --config or --time-zone", timeZone, joinOn, event.TimeZone(), j.JoinOn)
 }
 
 // send reaches the brokers before it reads the files, which may take long. For spent, see [ingest.Sorted.Plan].

@@ -12,6 +12,8 @@ type Atlas struct {
 	Weather    map[int64]event.Weather // by [Day]
 	// NoWeather, if set, is told of each pickup on a day that Weather lacks.
 	NoWeather func(pickup event.Time)
+	// Derive, if set, adds a user's own attributes to a ride that has all the rest.
+	Derive func(*event.Prediction)
 }
 
 // Day returns the number of a reading's day.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tipstream/tipstream/event"
@@ -36,7 +37,7 @@ type Config struct {
 	NATS string
 	// NATSDomain names the JetStream domain, if it is not that of the server, as behind a leaf node.
 	NATSDomain string
-	// TripsTopic and FaresTopic default to <Name>.trips and <Name>.fares.
+	// TripsTopic and FaresTopic default to <Name>.trips and <Name>.fares. They may name one topic of whole rides.
 	TripsTopic, FaresTopic string
 	// Partitions is the number of partitions of topics that have to be made. The
 	// default is that of the other topic if it exists, or else 4.
@@ -75,14 +76,25 @@ func (c Config) Resolve() (Config, error) {
 			return c, fmt.Errorf("the topic %q must be up to 249 letters, digits, dots, - and _", c.Topic(side))
 		}
 	}
-	if c.TripsTopic == c.FaresTopic {
-		return c, fmt.Errorf("trips and fares need a topic each, but both are %q", c.TripsTopic)
-	}
 	return c, nil
 }
 
 // Topic returns the topic of one side.
 func (c Config) Topic(side event.Side) string { return [2]string{c.TripsTopic, c.FaresTopic}[side] }
+
+// OneTopic reports whether trips and fares share a topic of whole rides.
+func (c Config) OneTopic() bool { return c.TripsTopic == c.FaresTopic }
+
+// Topics returns each topic once.
+func (c Config) Topics() []string { return slices.Compact([]string{c.TripsTopic, c.FaresTopic}) }
+
+// sidesOf returns the sides that read a topic.
+func (c Config) sidesOf(topic string) []event.Side {
+	return slices.DeleteFunc(slices.Clone(event.Sides[:]), func(side event.Side) bool { return c.Topic(side) != topic })
+}
+
+// ownSides returns one side for each topic.
+func (c Config) ownSides() []event.Side { return event.Sides[:len(c.Topics())] }
 
 // Stream returns the name of the JetStream stream that holds the output.
 func (c Config) Stream() string { return strings.ToUpper(c.Name) }

@@ -77,7 +77,7 @@ func (g *Group) NextTerm(ctx context.Context) (*Term, error) {
 
 func (g *Group) join(ctx context.Context) (*Term, error) {
 	protocol := kafka.GroupProtocol{Name: "tipstream-" + g.pipelineID, Metadata: kafka.GroupProtocolSubscription{
-		Topics:   []string{g.kafka.TripsTopic, g.kafka.FaresTopic},
+		Topics:   g.kafka.Topics(),
 		UserData: binary.BigEndian.AppendUint64(nil, uint64(g.started.UnixNano())),
 	}}
 	joined, err := g.client.JoinGroup(ctx, &kafka.JoinGroupRequest{
@@ -134,7 +134,7 @@ func (g *Group) deal(
 	for i, member := range members {
 		hands[i].MemberID, hands[i].Assignment.AssignedPartitions = member.ID, map[string][]int{}
 	}
-	for _, side := range event.Sides {
+	for _, side := range g.kafka.ownSides() {
 		topic := g.kafka.Topic(side)
 		for partition := range topics.Partitions[side] {
 			hand := hands[partition%g.shards%len(members)].Assignment.AssignedPartitions
@@ -184,6 +184,9 @@ func (t *Term) Commit(ctx context.Context, offsets []event.Position) error {
 	}
 	owner := ownerPrefix + t.group.pipelineID
 	for _, at := range offsets {
+		if !slices.Contains(k.ownSides(), at.Side) {
+			continue
+		}
 		commit := kafka.OffsetCommit{Partition: int(at.Partition), Offset: at.Offset, Metadata: owner}
 		request.Topics[k.Topic(at.Side)] = append(request.Topics[k.Topic(at.Side)], commit)
 	}

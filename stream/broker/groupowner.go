@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/segmentio/kafka-go"
-
-	"github.com/tipstream/tipstream/event"
 )
 
 // ownerPrefix starts the metadata of each committed offset. The pipeline's id follows.
@@ -24,7 +22,7 @@ type GroupOwner struct {
 // GroupOwner reads the group's offsets in topics of some sizes.
 func (k *Kafka) GroupOwner(ctx context.Context, partitions [2]int) (owner GroupOwner, err error) {
 	request := &kafka.OffsetFetchRequest{GroupID: k.Name, Topics: map[string][]int{}}
-	for _, side := range event.Sides {
+	for _, side := range k.ownSides() {
 		for partition := range partitions[side] {
 			request.Topics[k.Topic(side)] = append(request.Topics[k.Topic(side)], partition)
 		}

@@ -43,7 +43,9 @@ func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
 			request.Version = min(api.MaxVersion, 10) // the first with ids, which kafka-go does not know
 		}
 	}
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &k.TripsTopic}, {Topic: &k.FaresTopic}}
+	for _, topic := range k.Topics() {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
 	var metadata kmsg.MetadataResponse
 	if err := k.exchange(ctx, request, &metadata); err != nil {
 		return topics, err
@@ -57,10 +59,11 @@ func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
 		} else if err != nil {
 			return topics, fmt.Errorf("topic %s: %w", *topic.Topic, err)
 		}
-		side := k.side(*topic.Topic)
-		topics.Partitions[side] = len(topic.Partitions)
-		if topic.TopicID != [16]byte{} {
-			topics.IDs[side] = base64.RawURLEncoding.EncodeToString(topic.TopicID[:]) // as Kafka's tools show it
+		for _, side := range k.sidesOf(*topic.Topic) {
+			topics.Partitions[side] = len(topic.Partitions)
+			if topic.TopicID != [16]byte{} {
+				topics.IDs[side] = base64.RawURLEncoding.EncodeToString(topic.TopicID[:]) // as Kafka's tools show it
+			}
 		}
 	}
 	return topics, nil
@@ -69,9 +72,9 @@ func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
 // CompactedTopics names the topics whose cleanup.policy keeps only the last record of each key.
 func (k *Kafka) CompactedTopics(ctx context.Context) (compacted []string, err error) {
 	request := &kafka.DescribeConfigsRequest{}
-	for _, side := range event.Sides {
+	for _, topic := range k.Topics() {
 		request.Resources = append(request.Resources, kafka.DescribeConfigRequestResource{
-			ResourceType: kafka.ResourceTypeTopic, ResourceName: k.Topic(side), ConfigNames: []string{"cleanup.policy"},
+			ResourceType: kafka.ResourceTypeTopic, ResourceName: topic, ConfigNames: []string{"cleanup.policy"},
 		})
 	}
 	response, err := k.client.DescribeConfigs(ctx, request)

@@ -49,7 +49,7 @@ func DialKafka(ctx context.Context, config Config) (*Kafka, error) {
 		DialTimeout:    timeouts.dial,
 		IdleTimeout:    timeouts.idle,
 		MetadataTTL:    timeouts.metadata,
-		MetadataTopics: []string{config.TripsTopic, config.FaresTopic},
+		MetadataTopics: config.Topics(),
 	}
 	if byToken, ok := login.(*bearer); ok {
 		byToken.reconnect = transport.CloseIdleConnections
@@ -73,7 +73,7 @@ func (k *Kafka) Close() {
 
 // PartitionCounts returns the size of each side's topic, 0 if it does not exist.
 func (k *Kafka) PartitionCounts(ctx context.Context) (counts [2]int, err error) {
-	metadata, err := k.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{k.TripsTopic, k.FaresTopic}})
+	metadata, err := k.client.Metadata(ctx, &kafka.MetadataRequest{Topics: k.Topics()})
 	if err != nil {
 		return counts, err
 	}
@@ -81,16 +81,11 @@ func (k *Kafka) PartitionCounts(ctx context.Context) (counts [2]int, err error) 
 		if topic.Error != nil && !errors.Is(topic.Error, kafka.UnknownTopicOrPartition) && !errors.Is(topic.Error, kafka.LeaderNotAvailable) {
 			return counts, fmt.Errorf("topic %s: %w", topic.Name, topic.Error)
 		}
-		counts[k.side(topic.Name)] = len(topic.Partitions)
+		for _, side := range k.sidesOf(topic.Name) {
+			counts[side] = len(topic.Partitions)
+		}
 	}
 	return counts, nil
-}
-
-func (k *Kafka) side(topic string) event.Side {
-	if topic == k.TripsTopic {
-		return event.Trips
-	}
-	return event.Fares
 }
 
 // EnsureTopics makes the topics that do not exist, and returns the size of both.
@@ -101,7 +96,7 @@ func (k *Kafka) EnsureTopics(ctx context.Context) (counts [2]int, err error) {
 		if counts, err = k.PartitionCounts(ctx); err != nil || min(counts[0], counts[1]) > 0 {
 			return counts, err
 		}
-		for _, side := range event.Sides {
+		for _, side := range k.ownSides() {
 			if counts[side] == 0 && k.ExistingTopics {
 				return counts, fmt.Errorf("%w: %s", ErrNoTopic, k.Topic(side))
 			} else if counts[side] == 0 {
@@ -170,7 +165,7 @@ func (k *Kafka) listOffsets(ctx context.Context, which int64, isolation kafka.Is
 		return nil, err
 	}
 	request := &kafka.ListOffsetsRequest{Topics: map[string][]kafka.OffsetRequest{}, IsolationLevel: isolation}
-	for _, side := range event.Sides {
+	for _, side := range k.ownSides() {
 		for partition := range counts[side] {
 			request.Topics[k.Topic(side)] = append(request.Topics[k.Topic(side)], kafka.OffsetRequest{Partition: partition, Timestamp: which})
 		}
@@ -181,14 +176,16 @@ func (k *Kafka) listOffsets(ctx context.Context, which int64, isolation kafka.Is
 	}
 	positions := make([]event.Position, counts[0]+counts[1])
 	for topic, partitions := range response.Topics {
-		side := k.side(topic)
 		for _, p := range partitions {
 			if p.Error != nil {
 				return nil, fmt.Errorf("%s partition %d: %w", topic, p.Partition, p.Error)
 			}
 			// kafka-go files the answer under either name, and leaves the other at 0 or less.
-			lane := event.Lane{Side: side, Partition: int32(p.Partition)}
-			positions[int(side)*counts[0]+p.Partition] = event.Position{Lane: lane, Offset: max(p.FirstOffset, p.LastOffset)}
+			offset := max(p.FirstOffset, p.LastOffset)
+			for _, side := range k.sidesOf(topic) {
+				lane := event.Lane{Side: side, Partition: int32(p.Partition)}
+				positions[int(side)*counts[0]+p.Partition] = event.Position{Lane: lane, Offset: offset}
+			}
 		}
 	}
 	return positions, nil

@@ -20,8 +20,8 @@ import (
 var ErrRecordTooLarge = errors.New("the record is too large")
 
 const (
-	// recordFramingBytes is about what Kafka adds to a key and a value, with a replay's header.
-	recordFramingBytes = 64
+	// recordFramingBytes is about what Kafka adds to a key and a value, with our headers.
+	recordFramingBytes = 96
 	// maxRequests bounds the connections, since each request on its way takes one.
 	maxRequests = 32
 	// maxAttempts is for errors that may pass, such as a change of leader.
@@ -155,6 +155,9 @@ func (p *producer) request(ctx context.Context, lane event.Lane, batch []Record)
 		records[i].Value = kafka.NewBytes(record.JSON)
 		if record.Row.Replay != 0 {
 			records[i].Headers = []kafka.Header{{Key: replayHeader, Value: record.Row.encode()}}
+		}
+		if record.Row.Replay == 0 || p.kafka.OneTopic() {
+			records[i].Headers = append(records[i].Headers, kafka.Header{Key: halfHeader, Value: []byte(record.Side.Half())})
 		}
 	}
 	// A request that was abandoned could be stored after a resumed replay has looked for its records.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tipstream/tipstream/event"
 )
 
@@ -61,33 +63,28 @@ func (p *Publisher) PublishFares(ctx context.Context, fares ...event.Fare) error
 	return publishAll(ctx, p, event.Fares, event.FareColumns, fares)
 }
 
-func publishAll[T any](ctx context.Context, p *Publisher, side event.Side, columns event.Columns[T], halves []T) error {
+func publishAll[T interface{ Routing() string }](
+	ctx context.Context, p *Publisher, side event.Side, columns event.Columns[T], halves []T,
+) error {
 	records := make([]Record, len(halves))
 	for i := range halves {
 		var err error
 		if records[i], err = NewRecord(side, columns.AppendSparseJSON(nil, &halves[i])); err != nil {
 			return fmt.Errorf("%s %d of %d: %w", side.Half(), i+1, len(halves), err)
 		}
+		records[i].Medallion = halves[i].Routing()
 	}
 	return p.Publish(ctx, records)
 }
 
-// Record is a trip or a fare that is JSON already.
+// Record is a trip or a fare that is JSON already. It is marked as ours, so no pipeline file's mapping applies to it.
 type Record struct {
-	Side      event.Side
+	Side event.Side
+	// Medallion is its key in Kafka. In a pipeline that joins on a ride id, it holds that.
 	Medallion string
 	JSON      []byte
 	// Row is set by replays.
 	Row ReplayRow
-}
-
-// NewRecord checks JSON as the processor will.
-func NewRecord(side event.Side, json []byte) (Record, error) {
-	if len(json) > MaxPublishBytes {
-		return Record{}, fmt.Errorf("record is over the limit of %d bytes", MaxPublishBytes)
-	}
-	key, err := event.ParseKey(side, json)
-	return Record{Side: side, Medallion: key.Medallion, JSON: json}, err
 }
 
 // Publish sends records as they are, in order within each partition. It waits for as long as
@@ -146,4 +143,20 @@ func (p *Publisher) partition(ctx context.Context, records []Record) (map[event.
 		lanes[lane] = append(lanes[lane], record)
 	}
 	return lanes, nil
+}
+
+// halfHeader marks a Kafka record as one of ours, and says whether it is a "trip" or a "fare".
+// A replay's header marks it too.
+const halfHeader = "tipstream-half"
+
+// HalfOf reports whether tipstream sent a record, and returns the half that it says it is, or else usual.
+func HalfOf(record *kgo.Record, usual event.Side) (half event.Side, ours bool) {
+	half = usual
+	for _, header := range record.Headers {
+		ours = ours || header.Key == halfHeader || header.Key == replayHeader
+		if header.Key == halfHeader && string(header.Value) == usual.Other().Half() {
+			half = usual.Other()
+		}
+	}
+	return half, ours
 }

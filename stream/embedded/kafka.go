@@ -134,7 +134,11 @@ func (d *Disk) size() (size int64) {
 }
 
 func (d *Disk) partitions() []*kfake.PartitionInfo {
-	return append(d.cluster.PartitionInfos(d.topics.TripsTopic), d.cluster.PartitionInfos(d.topics.FaresTopic)...)
+	var all []*kfake.PartitionInfo
+	for _, topic := range d.topics.Topics() {
+		all = append(all, d.cluster.PartitionInfos(topic)...)
+	}
+	return all
 }
 
 // canShrink reports whether waiting could make room. Trim leaves each partition's last record.
