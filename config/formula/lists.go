@@ -2,16 +2,24 @@ package formula
 
 import (
 	"errors"
+	"math"
+	"strings"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/go-faster/jx"
 )
 
+// decoderOf returns a decoder to give back with [jx.PutDecoder].
+func decoderOf(text string) *jx.Decoder {
+	d := jx.GetDecoder()
+	d.ResetBytes([]byte(text))
+	return d
+}
+
 // elementsOf reads a list. The fault is null unless it is a failure.
 func elementsOf(list value) (elements []value, fault value) {
-	d := jx.GetDecoder()
+	d := decoderOf(list.text)
 	defer jx.PutDecoder(d)
-	d.ResetBytes([]byte(list.text))
 	err := d.Arr(func(d *jx.Decoder) error {
 		if len(elements) == maxElements {
 			return errTooMany
@@ -46,10 +54,11 @@ func readJSON(d *jx.Decoder) (value, error) {
 
 // memberOf returns a list's element, counted from the end if the place is negative, or an object's member.
 func memberOf(outer, key value) value {
-	d := jx.DecodeStr(outer.text)
-	if d.Next() != jx.Object {
+	if !strings.HasPrefix(strings.TrimSpace(outer.text), "{") {
 		return elementAt(outer, key.asNumber())
 	}
+	d := decoderOf(outer.text)
+	defer jx.PutDecoder(d)
 	var found value
 	sought := key.String()
 	err := d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
@@ -66,18 +75,31 @@ func memberOf(outer, key value) value {
 }
 
 func elementAt(list, place value) value {
-	elements, fault := elementsOf(list)
-	if fault.kind == failureKind || place.absent() {
-		return absentOf(fault, place)
+	if place.absent() {
+		return place
 	}
-	at := int(max(-maxElements-1, min(place.real(), maxElements)))
+	at := int(max(math.MinInt32, min(place.real(), math.MaxInt32)))
 	if at < 0 {
-		at += len(elements)
+		elements, fault := elementsOf(list)
+		if -at > len(elements) {
+			return fault
+		}
+		return elements[len(elements)+at]
 	}
-	if at < 0 || at >= len(elements) {
-		return value{}
+	d := decoderOf(list.text)
+	defer jx.PutDecoder(d)
+	var found value
+	err := d.Arr(func(d *jx.Decoder) (err error) {
+		if at--; at != -1 {
+			return d.Skip()
+		}
+		found, err = readJSON(d)
+		return err
+	})
+	if err != nil {
+		return failure("%s is not a list", list.quote())
 	}
-	return elements[at]
+	return found
 }
 
 func listOf(elements []value) value {
