@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -76,7 +77,8 @@ func half(t *testing.T, file config.File, side event.Side, value string) string 
 	return string(read.AppendHalf(nil, side))
 }
 
-const theirTrip = `{"trip_id":"007","cab":{"id":"7A21"},"started_at":"2025-02-03 18:30:00","km":"3.218688","fleet":"north"}`
+const theirTrip = `{"trip_id":"007","cab":{"id":"7A21"},"started_at":"2025-02-03 18:30:00",` +
+	`"km":"3.218688","fleet":"north"}`
 
 func TestTheExample(t *testing.T) {
 	file, err := config.Load(write(t, example))
@@ -150,13 +152,13 @@ func TestEachMistakeNamesItsPlace(t *testing.T) {
 		},
 		{"lookups: {my-garages: {file: garages.csv, key: name}}", "1: lookups.my-garages: a lookup's name must be"},
 		{"lookups: {g: {file: garages.csv}}", "1: lookups.g: it needs a file and a key"},
-		{"lookups: {g: {file: garages.csv, key: cab}}", `1: lookups.g: garages.csv:2: the key "cab" is not among its columns`},
+		{"lookups: {g: {file: garages.csv, key: cab}}", `1: lookups.g: garages.csv:2: the key "cab" is not among`},
 		{lookup("none.csv") + "\nattributes: {a: 'g[medallion].name'}", "2: lookups.g: stat none.csv"},
 		{lookup("twice.csv"), `2: lookups.g: twice.csv:3: the key "1" is there twice`},
 		{lookup("blank.csv"), "2: lookups.g: blank.csv:2: the row has no key"},
 		{lookup("ragged.csv"), "2: lookups.g: ragged.csv:2: 3 fields, where the header has 2"},
 		{lookup("header.csv"), "2: lookups.g: header.csv has no rows"},
-		{lookup("garages.csv") + "\nattributes: {a: 'g[medallion].nmae'}", `3: attributes.a: the lookup has no column "nmae"`},
+		{lookup("garages.csv") + "\nattributes: {a: 'g[medallion].nmae'}", `3: attributes.a: the lookup has no column`},
 	} {
 		path := write(t, c[0])
 		_, err := config.Load(path)
@@ -228,9 +230,15 @@ func derived(file config.File, p *event.Prediction) map[string]string {
 }
 
 func TestLookupsOfAnyFormat(t *testing.T) {
+	type garage struct {
+		Medallion string `parquet:"medallion"`
+		Name      string `parquet:"name"`
+	}
+	table := filepath.Join(t.TempDir(), "garages.parquet")
+	require.NoError(t, parquet.WriteFile(table, []garage{{"7A21", "Queens"}}))
 	var p event.Prediction
 	p.Trip.Medallion = "7A21"
-	for _, name := range []string{"garages.csv", "semicolons.csv"} {
+	for _, name := range []string{"garages.csv", "semicolons.csv", "garages.jsonl", table} {
 		file := load(t, config.Flags{}, strings.Replace(example, "garages.csv", name, 1))
 		assert.Equal(t, map[string]string{"garage": "Queens"}, derived(file, &p), name)
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/tipstream/tipstream/config/formula"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest"
 )
 
@@ -53,7 +54,7 @@ func readLookup(path, key string) (*formula.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	inputs, err := ingest.Open(context.Background(), []string{absolute}, ingest.Options{})
+	inputs, err := ingest.Open(context.Background(), []string{absolute}, ingest.Options{AnyTable: true})
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +62,7 @@ func readLookup(path, key string) (*formula.Table, error) {
 
 	table, size := formula.NewTable(key), 0
 	for _, source := range inputs.Sources {
-		for row, err := range source.Table() {
+		for row, err := range source.Table(&decode.Mapping{}) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", path, err)
 			}

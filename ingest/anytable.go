@@ -5,31 +5,29 @@ import (
 	"iter"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // TableRow is a row under its file's own names. It is valid until the next.
 type TableRow struct {
 	Line         int
 	Names, Cells []string
-	// Fault is set if the row does not fit its header.
+	// Fault is set if the row does not fit its header, or a cell is cut short.
 	Fault error
 }
 
-// Table yields the rows of a file, whether or not they are rides. An error is the last thing yielded.
-func (s *Source) Table() iter.Seq2[TableRow, error] {
+// Table yields every column of a file's rows, whether or not they are rides. The mapping only helps to find
+// the header. An error is the last thing yielded.
+func (s *Source) Table(mapping *decode.Mapping) iter.Seq2[TableRow, error] {
 	return func(yield func(TableRow, error) bool) {
 		var err error
-		for _, header := range []headerTest{anyHeader(2), anyHeader(1)} {
+		for _, header := range []headerTest{newMatcher(mapping, s.partition).header, anyHeader(2), anyHeader(1)} {
+			m := newMatcher(mapping, s.partition)
+			m.tableHeader = header
 			started := false
-			err = s.anyRecords(header, func(r *record) bool {
+			err = s.records(m, func(r *record) bool {
 				started = true
-				row := TableRow{Line: r.line, Names: r.names, Fault: r.fault}
-				if row.Fault == nil {
-					row.Cells, row.Fault = checkLength(r.cells, 0, len(r.names))
-				}
-				return yield(row, nil)
+				return yield(m.tableRow(r), nil)
 			})
 			if err == nil || started {
 				break
@@ -41,13 +39,27 @@ func (s *Source) Table() iter.Seq2[TableRow, error] {
 	}
 }
 
-func (s *Source) anyRecords(header headerTest, yield func(*record) bool) error {
-	text, err := s.open()
-	if err != nil {
-		return err
+func (m *matcher) tableRow(r *record) TableRow {
+	row := TableRow{Line: r.line, Fault: r.fault}
+	if r.fault != nil && !r.truncated {
+		return row
 	}
-	defer text.Close()
-	return readCSV(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), header, yield)
+	cells, err := checkLength(r.cells, 0, len(r.names))
+	if err != nil {
+		return TableRow{Line: r.line, Names: r.names, Fault: err}
+	}
+	l := &layout{names: r.names}
+	m.addPartition(l)
+	if len(l.partition) > 0 {
+		cells = slices.Concat(cells, make([]string, len(r.names)-len(cells)), l.partition)
+	}
+	row.Names, row.Cells = l.names, cells
+	return row
+}
+
+// everyColumn returns a layout that uses all of some names.
+func everyColumn(names []string) *layout {
+	return &layout{Layout: (&decode.Mapping{Keep: names}).Layout(names, decode.OfRides)}
 }
 
 var errNoHeader = errors.New("it has no header")

@@ -42,6 +42,8 @@ type Options struct {
 	Progress func(Progress)
 	// Notef tells the user of files and columns that are left out, and of how times were read. It may be nil.
 	Notef func(format string, args ...any)
+	// AnyTable passes over no file of a folder or an archive for not being taxi data. See [Source.Table].
+	AnyTable bool
 }
 
 // Progress says how much of a stage is done.

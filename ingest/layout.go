@@ -44,6 +44,8 @@ type matcher struct {
 	mapping   *decode.Mapping
 	partition map[string]string
 	inputs    map[string]string // the column that each input of a formula goes to, by its folded name
+	// tableHeader, unless nil, stands in for the test of taxi data, and has every column read.
+	tableHeader headerTest
 }
 
 func newMatcher(mapping *decode.Mapping, partition map[string]string) *matcher {
@@ -82,6 +84,9 @@ func hasName(names []string, folded string) bool {
 
 // header is the [headerTest] of taxi data.
 func (m *matcher) header(names []string) (known int, err error) {
+	if m.tableHeader != nil {
+		return m.tableHeader(names)
+	}
 	_, err = m.layoutOf(names)
 	return m.known(names), err
 }

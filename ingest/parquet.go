@@ -97,6 +97,9 @@ func usedColumns(file *parquet.File, m *matcher) (names []string, columns []*par
 		kinds, names = append(kinds, leaf), append(names, nameOfLeaf(path, leaf, m))
 	}
 	layout, err := m.layoutOf(names)
+	if m.tableHeader != nil {
+		layout, err = everyColumn(names), nil
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -39,6 +39,8 @@ func (in *Inputs) addUnlessPassedOver(s *Source) {
 	switch {
 	case errors.Is(err, errEmpty) || errors.Is(err, errNoRows):
 		in.passed = append(in.passed, passedOver{s.Name, noRows, err})
+	case in.options.AnyTable:
+		in.Sources = append(in.Sources, s)
 	case errors.Is(err, errNotTaxi) && !s.beliesItsName(err):
 		in.passed = append(in.passed, passedOver{s.Name, otherData, err})
 	case errors.Is(err, errLacking) && s.sheet != "": // such as a pivot table

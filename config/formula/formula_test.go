@@ -75,7 +75,8 @@ func TestANameNeedsNoEvaluation(t *testing.T) {
 }
 
 func TestNameReadsAnyField(t *testing.T) {
-	for _, field := range []string{"km", "cab.id", "Trip Miles", "a-b", "in", "nil", "1st", `"\`, "\x1b[2J", "$env", " a", "a?.b"} {
+	fields := []string{"km", "cab.id", "Trip Miles", "a-b", "in", "nil", "1st", `"\`, "\x1b[2J", "$env", " a", "a?.b"}
+	for _, field := range fields {
 		f, err := formula.Scope{}.Compile(formula.Name(field))
 		require.NoError(t, err, field)
 		assert.Equal(t, []string{field}, f.Inputs)
@@ -92,7 +93,8 @@ func TestUseDecidesTheType(t *testing.T) {
 		`yes && !no`: "true", `yes == true`: "true", `method ? 1 : 2`: `!"visa" is not true or false`,
 		`method in ["visa", "amex"] ? "CRD" : "CSH"`: "CRD", `method not in ["visa"]`: "false",
 		`if km > 1 { "far" } else { "near" }`: "far", `1 < km < 3`: "true",
-		`cents + km`: "1252.1", `cents + "-" + km`: "1250-2.1", `"n" + (cents + km)`: "n1252.1", `string(cents) + km`: "12502.1",
+		`cents + km`: "1252.1", `cents + "-" + km`: "1250-2.1", `"n" + (cents + km)`: "n1252.1",
+		`string(cents) + km`: "12502.1",
 	})
 }
 
@@ -118,8 +120,9 @@ func TestTheResultDecidesWhatPlusDoes(t *testing.T) {
 func TestNulls(t *testing.T) {
 	check(t, scope(t), map[string]string{
 		`nothing / 100`: "", `nothing + 1`: "", `-nothing`: "", `km / zero`: "", `nothing > 1`: "", `upper(nothing)`: "",
-		`code + "-" + nothing`: "", `code + (nothing ?? "")`: "007", `(nothing ?? 0) + km`: "2.1", `nothing?.inner ?? km`: "2.1",
-		`nothing == nil`: "true", `nothing == ""`: "true", `nothing != "a"`: "true", `nothing == 0`: "false",
+		`code + "-" + nothing`: "", `code + (nothing ?? "")`: "007", `(nothing ?? 0) + km`: "2.1",
+		`nothing?.inner ?? km`: "2.1",
+		`nothing == nil`:       "true", `nothing == ""`: "true", `nothing != "a"`: "true", `nothing == 0`: "false",
 		`nothing > 1 ? "a" : "b"`: "b", `nothing in ["a"]`: "false", `nothing[0]`: "", `max(nothing, 1)`: "",
 		`nothing > 1 || yes`: "true", `nothing > 1 && yes`: "", `nothing > 1 && no`: "false", `!nothing`: "",
 		`(method * 2) ?? 1`: `!"visa" is not a number`, `nothing * method`: `!"visa" is not a number`,
@@ -157,7 +160,8 @@ func TestListsAndFunctions(t *testing.T) {
 
 func TestWhatIsRefused(t *testing.T) {
 	for source, want := range map[string]string{
-		`km /`: "ends too soon", `Trip Miles`: `$env["Trip Miles"]`, `let a = km; a + a`: "let is not", `km; km`: "not available",
+		`km /`: "ends too soon", `Trip Miles`: `$env["Trip Miles"]`,
+		`let a = km; a + a`: "let is not", `km; km`: "not available",
 		`now()`: "no function now", `uper(km)`: "did you mean upper?", `repeat("a", 1000000000)`: "no function repeat",
 		`timezone("UTC")`: "no function", `toJSON($env)`: "no function", `reduce(tags, #acc + #acc)`: "no function",
 		`km.String()`: "no methods", `$env`: "no value", `$env[method]`: "in quotes", `garages`: "no value",
@@ -274,7 +278,8 @@ func FuzzFormula(f *testing.F) {
 
 func BenchmarkEvaluate(b *testing.B) {
 	for _, source := range []string{
-		`km / 1.609344`, `cents / 100`, `method in ["visa", "amex"] ? "CRD" : "CSH"`, `garages[cab.id]?.rate`, `stops[0].at[1]`,
+		`km / 1.609344`, `cents / 100`, `method in ["visa", "amex"] ? "CRD" : "CSH"`,
+		`garages[cab.id]?.rate`, `stops[0].at[1]`,
 	} {
 		f, err := scope(b).Compile(source)
 		require.NoError(b, err)
