@@ -41,23 +41,28 @@ type files struct {
 	kept    bool
 }
 
-func (a *app) openFiles(ctx context.Context, flags fileFlags, arguments []string, out string) (*files, error) {
+func (a *app) fileOptions() ingest.Options {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		cache = a.data
 	}
+	return ingest.Options{
+		Stdin:     a.stdin,
+		Mapping:   a.file.Files,
+		Downloads: filepath.Join(cache, "tipstream", "downloads"),
+		Progress:  a.progress.show,
+		Notef:     a.notef,
+	}
+}
+
+func (a *app) openFiles(ctx context.Context, flags fileFlags, arguments []string, out string) (_ *files, err error) {
 	f := &files{app: a, rejects: flags.rejects}
 	if f.rejects == "" && out != "" {
 		f.rejects = out + ingest.RejectsSuffix
 	}
-	f.Inputs, err = ingest.Open(ctx, arguments, ingest.Options{
-		Stdin:     a.stdin,
-		Mapping:   a.file.Files,
-		Downloads: filepath.Join(cache, "tipstream", "downloads"),
-		BadRow:    f.reject,
-		Progress:  a.progress.show,
-		Notef:     a.notef,
-	})
+	options := a.fileOptions()
+	options.BadRow = f.reject
+	f.Inputs, err = ingest.Open(ctx, arguments, options)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/tipstream/tipstream/config"
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/event/decode/schema"
@@ -64,22 +65,30 @@ func (a *app) topics() (topics [2]decode.Topic, err error) {
 		return topics, usagef("--schema-registry: %w", err)
 	}
 	for _, side := range event.Sides {
-		given := a.file.Topics[side]
-		topics[side] = given.Topic
-		reader := &schema.Reader{Registry: registry}
-		if given.SchemaFile != "" {
-			reader.File, err = schema.Open(given.Format, given.SchemaFile, given.Message)
-			if err != nil {
-				return topics, fmt.Errorf("the schema of %s: %w", side, err)
-			}
-		}
-		switch {
-		case reader.Registry != nil || reader.File != nil:
-			topics[side].Schemas = reader
-		case given.Format == decode.Avro || given.Format == decode.Protobuf:
-			return topics, usagef("%s are in %s, which needs their schema: give --schema-registry URL, "+
-				"or schema: FILE in the pipeline file", side, given.Format)
+		topics[side] = a.file.Topics[side].Topic
+		topics[side].Schemas, err = schemasOf(registry, a.file.Topics[side], side.String())
+		if err != nil {
+			return topics, err
 		}
 	}
 	return topics, nil
+}
+
+// schemasOf returns nil if there is neither a registry nor a schema's file. Messages call the topic's records what.
+func schemasOf(registry *schema.Registry, given config.Topic, what string) (_ decode.Schemas, err error) {
+	reader := &schema.Reader{Registry: registry}
+	if given.SchemaFile != "" {
+		reader.File, err = schema.Open(given.Format, given.SchemaFile, given.Message)
+		if err != nil {
+			return nil, fmt.Errorf("the schema of %s: %w", what, err)
+		}
+	}
+	switch {
+	case reader.Registry != nil || reader.File != nil:
+		return reader, nil
+	case given.Format == decode.Avro || given.Format == decode.Protobuf:
+		return nil, usagef("%s are in %s, which needs their schema: give --schema-registry URL, "+
+			"or schema: FILE in the pipeline file", what, given.Format)
+	}
+	return nil, nil
 }

@@ -160,6 +160,12 @@ func (l *Layout) Has(column string) bool {
 		slices.ContainsFunc(l.computed, func(c computed) bool { return c.column.Name == column })
 }
 
+// Idle reports whether a column has a formula, none of whose inputs is among the names.
+func (l *Layout) Idle(column string) bool {
+	_, idle := l.absent[column]
+	return idle
+}
+
 // Uses reports whether a cell is read.
 func (l *Layout) Uses(cell int) bool { return l.used[cell] }
 
