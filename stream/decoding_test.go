@@ -95,10 +95,10 @@ func TestOurOwnRecordsWorkOnAMappedTopic(t *testing.T) {
 	r.rides(0, 1)
 	r.drained(w, 2)
 	r.send(r.half(trips, 0, 1, `,"colour":"red"`), r.half(fares, 0, 1, ""))
-	status := r.await(w, func(s *stream.Status) bool { return s.Read() == 4 && len(s.Unused.Trips) == 2 })
+	status := r.await(w, func(s *stream.Status) bool { return s.Read() == 4 && len(s.Unused.Trips) == 3 })
 	predictions := stored[event.Prediction](r, broker.Predictions)
 	assert.Equal(t, []event.Money{event.Cents(1000), event.Cents(100)}, []event.Money{predictions[0].Fare.Amount, predictions[1].Fare.Amount})
-	assert.Equal(t, []string{"colour", "fare_amount"}, status.Unused.Trips)
+	assert.Equal(t, []string{"colour", "fare_amount", "tip_amount"}, status.Unused.Trips)
 
 	require.NoError(t, w.stop())
 	r.config.MappingDigest = "other"

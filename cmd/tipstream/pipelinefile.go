@@ -46,3 +46,16 @@ func (a *app) loadPipelineFile() error {
 	}
 	return nil
 }
+
+// keepTimesToFiles takes --times off the topics. A pipeline remembers how it reads those, and its
+// next files may well be labelled rightly.
+func (a *app) keepTimesToFiles() error {
+	flags := a.pipelineFlags
+	if flags.Times == "" {
+		return nil
+	}
+	flags.Times = ""
+	file, err := flags.Load(flags.path)
+	a.file.Topics = file.Topics
+	return err
+}

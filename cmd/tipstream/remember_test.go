@@ -34,6 +34,8 @@ func TestAFileThatIsIssuedAgainIsNotCountedTwice(t *testing.T) {
 	assert.Equal(t, stream.ReplayedRides{New: 2000}, *run("trip_fare.csv").Replayed)
 	assert.Equal(t, stream.ReplayedRides{Known: 2000}, *run("trip_fare.csv").Replayed)
 
+	s.ok("run", "trip_data.csv", "trip_fare.csv", "--times=wall") // which is no change of the pipeline's settings
+
 	s.reissue("trip_fare.csv", "corrected.csv")
 	again := run("corrected.csv")
 	assert.Equal(t, stream.ReplayedRides{Known: 2000, Differing: 10}, *again.Replayed)

@@ -70,6 +70,11 @@ func (a *app) run(ctx context.Context, flags runFlags, arguments []string) (err 
 		defer out.discard()
 	}
 	serves := inputs == nil || flags.stay
+	if !serves {
+		if err := a.keepTimesToFiles(); err != nil {
+			return err
+		}
+	}
 	for name, address := range map[string]*string{"kafka-listen": &flags.processor.kafkaListen, "nats-listen": &flags.processor.natsListen, "http": &flags.processor.http} {
 		if !serves && !a.flags.Changed(name) {
 			*address = embedded.FreePort
