@@ -66,10 +66,13 @@ func (in *Inputs) addIfDelta(folder string) error {
 			continue
 		}
 		name := filepath.Join(folder, within)
-		if _, err := os.Stat(name); err != nil {
+		info, err := os.Stat(name)
+		if err != nil {
 			return fmt.Errorf("%s: the Delta table's log lists a file that cannot be read: %w", folder, err)
 		}
-		if err := in.addFile(&Source{Name: name, partition: file.Partition, optional: true}, name); err != nil {
+		// A file of a table may have no rows, but one with no bytes is damaged.
+		source := &Source{Name: name, partition: file.Partition, optional: info.Size() > 0}
+		if err := in.addFile(source, name); err != nil {
 			return err
 		}
 	}

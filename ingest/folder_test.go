@@ -60,6 +60,10 @@ func workbook(t *testing.T, change func(*excelize.File)) string {
 
 func TestEveryPackingGivesTheCleanResult(t *testing.T) {
 	book := workbook(t, func(*excelize.File) {})
+	from1904 := workbook(t, func(book *excelize.File) {
+		require.NoError(t, book.SetWorkbookProps(&excelize.WorkbookPropsOptions{Date1904: new(true)}))
+		require.NoError(t, book.SetCellValue("Sheet1", "B4", 39814.63319444))
+	})
 	for name, content := range map[string]string{
 		"bzip2":             testdata(t, "clean.csv.bz2"),
 		"xz":                testdata(t, "clean.csv.xz"),
@@ -67,6 +71,7 @@ func TestEveryPackingGivesTheCleanResult(t *testing.T) {
 		"tar in gzip":       gzipped(tarred(t, "zones.csv", zoneTable, "a.parquet", parqueted(t))),
 		"gzip in tar":       zstded(tarred(t, "_SUCCESS", "", "part-00000.gz", gzipped(clean))),
 		"workbook":          book,
+		"dates from 1904":   from1904,
 		"workbook in a zip": zipped("a.xlsx", book, "map.zip", zipped("a.shp", "\x00", "a.dbf", "\x00")),
 	} {
 		assert.Equal(t, outcome{rides: cleanRides}, convert(t, content), name)
@@ -76,9 +81,6 @@ func TestEveryPackingGivesTheCleanResult(t *testing.T) {
 func TestPackedFilesThatCannotBeReadSayWhy(t *testing.T) {
 	cut := func(s string) string { return s[:len(s)-20] }
 	two := tarred(t, "a.csv", clean, "b.csv", clean)
-	from1904 := func(book *excelize.File) {
-		require.NoError(t, book.SetWorkbookProps(&excelize.WorkbookPropsOptions{Date1904: new(true)}))
-	}
 	for _, c := range [][2]string{
 		{cut(testdata(t, "clean.csv.bz2")), "cut off or damaged"},
 		{cut(testdata(t, "clean.csv.xz")), "cut off or damaged"},
@@ -90,7 +92,6 @@ func TestPackedFilesThatCannotBeReadSayWhy(t *testing.T) {
 		{zipped("inner.zip", zipped("a.csv", clean)), "an archive within an archive"},
 		{zipped("t/_delta_log/0.json", "{}", "t/a.parquet", parqueted(t)), "it holds a Delta table"},
 		{zipped("xl/workbook.xml", "<a/>", "xl/worksheets/sheet1.xml", "<a><row>"), "the workbook is damaged"},
-		{workbook(t, from1904), "counts its dates from 1904"},
 	} {
 		assert.ErrorContains(t, convert(t, c[0]).err, c[1])
 	}
@@ -183,6 +184,7 @@ func deltaFolder(t *testing.T, secondCommit string) string {
 		"t/payment_type=1/new one.parquet", ride(2),
 		"t/xy/other.parquet", ride(3),
 		"t/uncommitted.parquet", ride(4),
+		"t/truncated.parquet", "",
 	)
 }
 
@@ -209,6 +211,7 @@ func TestADeltaTableThatWouldBeMisreadIsRefused(t *testing.T) {
 		"columnMapping":            mapped,
 		"lies outside its folder":  deltaAdd("../elsewhere.parquet", "1"),
 		"a file that cannot be re": deltaAdd("gone.parquet", "1"),
+		"the file is empty":        deltaAdd("truncated.parquet", "1"),
 		"is damaged":               `{"add":`,
 	} {
 		assert.ErrorContains(t, convertPaths(t, ingest.Options{}, deltaFolder(t, commit)).err, want)

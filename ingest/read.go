@@ -45,6 +45,7 @@ type record struct {
 	fault error  // set if the format could not split it into cells
 
 	truncated bool // a cell holds only the start of its value
+	from1904  bool // its serial dates count from that year
 	int96     bool // its times are of the kind that Spark writes
 }
 
@@ -194,6 +195,7 @@ func (p *rowParser) parse(r *record) error {
 		p.cells = append(p.cells, l.partition...)
 		cells = p.cells
 	}
+	p.values.From1904 = r.from1904
 	if err := l.Fill(p.values, &p.row.Ride, cells); err != nil {
 		return err
 	}

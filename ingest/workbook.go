@@ -94,10 +94,6 @@ func openWorkbook(file *io.SectionReader, limit int64) (book *excelize.File, err
 		}
 		return nil, damagedWorkbook(err)
 	}
-	if properties, err := book.GetWorkbookProps(); err == nil && properties.Date1904 != nil && *properties.Date1904 {
-		_ = book.Close()
-		return nil, errors.New("the workbook counts its dates from 1904: save the sheet as CSV")
-	}
 	return book, nil
 }
 
@@ -115,7 +111,14 @@ func readSheet(file *io.SectionReader, limit int64, sheet string, m *matcher, yi
 	defer rows.Close()
 	text := &sheetText{rows: rows}
 	text.writer = csv.NewWriter(&text.unread)
-	return readCSV(text, m.header, yield)
+	properties, err := book.GetWorkbookProps()
+	if err != nil {
+		return damagedWorkbook(err)
+	}
+	return readCSV(text, m.header, func(r *record) bool {
+		r.from1904 = properties.Date1904 != nil && *properties.Date1904
+		return yield(r)
+	})
 }
 
 type sheetText struct {

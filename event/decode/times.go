@@ -61,12 +61,15 @@ const compactAsEpoch = 1.9e10
 
 // numericClock reads a number of days, or of seconds to nanoseconds since 1970. From 1973 on, its size gives its unit.
 func (v *Values) numericClock(cell string) (clock time.Time, labelled, ok bool) {
-	const unixEpochInDays, year9999 = 25569, 2534e8
+	const unixEpochInDays, daysUntil1904, year9999 = 25569, 1462, 2534e8
 	number, err := strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
 	if err != nil {
 		return clock, false, false
 	}
 	if number > 30_000 && number < 80_000 { // A spreadsheet's serial number: these are 1982 to 2119.
+		if v.From1904 {
+			number += daysUntil1904
+		}
 		return time.Unix(int64(math.Round((number-unixEpochInDays)*86400)), 0).UTC(), false, true
 	}
 	if number >= compactAsEpoch*1e3 && len(cell) == len("20060102150405") {

@@ -16,6 +16,8 @@ import (
 type Values struct {
 	// DateOnly lets a time of day be left out.
 	DateOnly bool
+	// From1904 makes a spreadsheet's serial dates count from that year, as some workbooks do, and not from 1900.
+	From1904 bool
 	// Rehearse, if set, reads a file's first rides with other values, which learn from them how it counts.
 	Rehearse func(trial *Values)
 	// Pickup is the last pickup time that was read, as it was written.
