@@ -59,7 +59,8 @@ func TestMappedFieldsAreReadInEveryFormat(t *testing.T) {
 	for _, file := range []string{
 		"began;bill net\n02/01/2013 15:11;5,5\n13/01/2013 00:05;6\n",
 		`{"began":"2013-01-02 15:11","bill":{"net":5.5}}` + "\n" + `{"began":"2013-01-13 00:05","bill":{"net":6}}`,
-		`<all><a began="2013-01-02 15:11"><bill net="5.5"/></a><a began="2013-01-13 00:05"><bill><net>6</net></bill></a></all>`,
+		`<all><a began="2013-01-02 15:11"><bill net="5.5"/></a>` +
+			`<a began="2013-01-13 00:05"><bill><net>6</net></bill></a></all>`,
 	} {
 		assert.Equal(t, "2013-01-02 15:11:00 5.50 2013-01-13 00:05:00 6.00",
 			convertWith(t, mapping, file).column(t, "pickup_datetime", "fare_amount"))

@@ -50,8 +50,10 @@ func TestADurationIsInTheUnitThatTheTimesBearOut(t *testing.T) {
 		assert.Equal(t, "720", convert(t, withColumn("trip_duration", cell)).column(t, "trip_time_in_secs"), cell)
 	}
 	// One meter that is wrong keeps its number, wherever it stands, and so does not change the ride's id.
-	assert.Equal(t, "12 720 721", convert(t, withColumn("trip_duration", "12", "720", "721")).column(t, "trip_time_in_secs"))
-	assert.Equal(t, "300 720 720", convert(t, withColumn("trip_duration", "5", "12", "12")).column(t, "trip_time_in_secs"))
+	assert.Equal(t, "12 720 721",
+		convert(t, withColumn("trip_duration", "12", "720", "721")).column(t, "trip_time_in_secs"))
+	assert.Equal(t, "300 720 720",
+		convert(t, withColumn("trip_duration", "5", "12", "12")).column(t, "trip_time_in_secs"))
 }
 
 func TestADurationThatNothingBearsOutIsLeftOutWithANote(t *testing.T) {
@@ -146,13 +148,16 @@ func TestAForHireRideHasItsOwnBill(t *testing.T) {
 
 	assert.Equal(t, []string{`3: bcf: "some" is not a number`},
 		convert(t, names+row+strings.Replace(row, "0.55", "some", 1)).bad)
-	assert.Equal(t, "- -", convert(t, withColumn("sales_tax,trip_time", "1,12")).column(t, "surcharge", "trip_time_in_secs"),
+	assert.Equal(t, "- -",
+		convert(t, withColumn("sales_tax,trip_time", "1,12")).column(t, "surcharge", "trip_time_in_secs"),
 		"those names mean that only in for-hire files")
 }
 
 func TestMicrosoftsSampleIsKnownByItsSum(t *testing.T) {
-	const start = "M,L,VTS,1,N,2013-01-01 00:00:00.000,2013-01-01 00:02:00.000,1,120,0.4,-73.1,40.1,-73.2,40.2,CRD,10,1,0.5,"
-	assert.Equal(t, "4.00 17.50 2.00", convert(t, start+"4,17.5,2,1,1").column(t, "tolls_amount", "total_amount", "tip_amount"))
+	const start = "M,L,VTS,1,N,2013-01-01 00:00:00.000,2013-01-01 00:02:00.000,1,120,0.4," +
+		"-73.1,40.1,-73.2,40.2,CRD,10,1,0.5,"
+	assert.Equal(t, "4.00 17.50 2.00",
+		convert(t, start+"4,17.5,2,1,1").column(t, "tolls_amount", "total_amount", "tip_amount"))
 	assert.ErrorContains(t, convert(t, start+"2,4,17.5,1,1").err, "it has no header")
 }
 

@@ -203,7 +203,7 @@ func TestEverySpellingGivesTheCleanResult(t *testing.T) {
 		"Python's NaN":      "[" + strings.NewReplacer("\n", ",", "null", "NaN").Replace(jsonRows) + "]",
 		"indented JSON":     strings.NewReplacer("{", "{\n  ", ",", ",\n  ").Replace(jsonRows),
 		"Socrata's JSON":    socrataRows,
-		"codes as labels":   edit("CMT", `"Creative Mobile Technologies, LLC"`, "CRD", "Credit_Card", "VTS", "VeriFone Inc"),
+		"codes as labels":   edit("CMT", `"Creative Mobile Technologies, LLC"`, "CRD", "Credit_Card", "VTS", "Curb"),
 		"JSON array":        "[\n" + strings.Replace(jsonRows, "\n", ",", 1) + "]",
 	} {
 		assert.Equal(t, outcome{rides: cleanRides}, convert(t, content), name)

@@ -52,7 +52,8 @@ func (r *Replayer) Send(ctx context.Context, sorted *Sorted, plan *Plan) error {
 			if number++; number < surelySent || arrived[number] {
 				continue
 			}
-			if err := out.add(half.Row, half.Side, broker.ReplayRow{Replay: replay.ID, Number: number}, pace.wait(half.due)); err != nil {
+			place := broker.ReplayRow{Replay: replay.ID, Number: number}
+			if err := out.add(half.Row, half.Side, place, pace.wait(half.due)); err != nil {
 				return err
 			}
 		}

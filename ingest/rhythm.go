@@ -144,8 +144,8 @@ func (in *Inputs) checkRhythm(sources []*Source) error {
 	}
 	switch {
 	case labelled.contradicts():
-		return fmt.Errorf("%s: the times are marked as UTC or another zone, but look like local times in %s: by the mark, %s. "+
-			"Use --times wall to read them as local times, or --times utc to follow the mark",
+		return fmt.Errorf("%s: the times are marked as UTC or another zone, but look like local times in %s: "+
+			"by the mark, %s. Use --times wall to read them as local times, or --times utc to follow the mark",
 			someOf(labelledNames, 1), event.TimeZone(), &labelled)
 	case zoneless.contradicts():
 		return fmt.Errorf("%s: the times have no zone, but look like UTC: as local times in %s, %s. "+

@@ -121,7 +121,8 @@ func TestTheRhythmOfRealFiles(t *testing.T) {
 	data := fixture.Shared(t, "data")
 	paths, err := fs.Glob(os.DirFS(data), "history/*/*")
 	require.NoError(t, err)
-	paths = append(paths, "tlc/green_tripdata_2024-01.parquet", "tlc/yellow_2017_opendata.csv", "tlc/yellow_2019-01_renamed.csv")
+	paths = append(paths,
+		"tlc/green_tripdata_2024-01.parquet", "tlc/yellow_2017_opendata.csv", "tlc/yellow_2019-01_renamed.csv")
 	for _, path := range paths {
 		asItIs := checkTimes(t, filepath.Join(data, path))
 		if strings.HasSuffix(path, "yellow_2009-01.csv") {

@@ -87,10 +87,14 @@ func (c *content) whole() (*io.SectionReader, error) {
 	}
 	c.closers = append(c.closers, copied.discard)
 	if copied.Size() > c.limit {
-		return nil, fmt.Errorf("it unpacks to over the limit of %d bytes for a file of this size: unpack it first", c.limit)
+		return nil, c.overLimit("unpack it first")
 	}
 	c.direct = copied.SectionReader
 	return c.direct, nil
+}
+
+func (c *content) overLimit(remedy string) error {
+	return fmt.Errorf("it unpacks to over the limit of %d bytes for a file of this size: %s", c.limit, remedy)
 }
 
 func (c *content) close() {

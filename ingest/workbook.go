@@ -43,8 +43,7 @@ func sheetsOf(data *content, parts []*Source) ([]string, error) {
 	left := data.limit
 	for _, part := range parts {
 		if left -= part.Size; left < 0 || part.Size < 0 {
-			return nil, fmt.Errorf("it unpacks to over the limit of %d bytes for a file of this size: save the sheet as CSV",
-				data.limit)
+			return nil, data.overLimit("save the sheet as CSV")
 		}
 		if err := checkXML(part); err != nil {
 			return nil, damagedWorkbook(err)

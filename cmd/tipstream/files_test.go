@@ -17,7 +17,8 @@ import (
 	"github.com/tipstream/tipstream/internal/fixture"
 )
 
-var usualNotes = regexp.MustCompile(`(?m)^(columns that were not used: "(?i:ehail_fee|ID)"|the times of .* are INT96, .*)\n`)
+var usualNotes = regexp.MustCompile(
+	`(?m)^(columns that were not used: "(?i:ehail_fee|ID)"|the times of .* are INT96, .*)\n`)
 
 func TestEveryRealFileConverts(t *testing.T) {
 	expected, err := os.ReadFile(fixture.Shared(t, "expected/files.csv"))

@@ -89,7 +89,8 @@ files:
 		rides := s.ok(append([]string{command}, files...)...)
 		assert.Equal(t, "a b", valuesOf(t, rides, "ride_id"), command)
 		assert.Equal(t, "5.50 12.00", valuesOf(t, rides, "fare_amount"), command)
-		assert.Equal(t, `{"fleet":"south","till":"1"} {"fleet":"north","till":"2"}`, valuesOf(t, rides, "attributes"), command)
+		assert.Equal(t, `{"fleet":"south","till":"1"} {"fleet":"north","till":"2"}`,
+			valuesOf(t, rides, "attributes"), command)
 	}
 	s.ok(append([]string{"run", "--out=stream.jsonl", "--speed=100000"}, files...)...)
 	assert.Equal(t, sortedLines(s.ok(append([]string{"score"}, files...)...)), sortedLines(s.read("stream.jsonl")))
