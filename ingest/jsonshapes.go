@@ -10,7 +10,7 @@ import (
 var (
 	pandasColumns = regexp.MustCompile(`^\{\s*"[^"]*"\s*:\s*\{\s*"\d+"\s*:`)
 	pandasOthers  = regexp.MustCompile(`^\{\s*("\d+"\s*:\s*\{|"columns"\s*:\s*\[\s*"|"schema"\s*:\s*\{\s*"fields")`)
-	listOfLists   = regexp.MustCompile(`^\[\s*\[`)
+	listOfLists   = regexp.MustCompile(`^(\{\s*"data"\s*:\s*)?\[\s*\[`)
 	wrappedRides  = regexp.MustCompile(`(?i)"(\w+)"\s*:\s*\[\s*\{[^\]]*"[^"]*pickup[^"]*"\s*:`)
 	shapesOnAMap  = regexp.MustCompile(`^\{\s*"type"\s*:\s*"(FeatureCollection|Topology)"`)
 )

@@ -277,6 +277,7 @@ func TestBadFilesFailWithTheirCause(t *testing.T) {
 		{`{"pickup_datetime":{"0":"2013-01-02 15:11:48"},"fare_amount":{"0":5}}`, `orient="records"`},
 		{`{"columns":["pickup_datetime","fare_amount"],"data":[]}`, `orient="records"`},
 		{`{"rides":[{"pickup_datetime":"2013-01-02 15:11:48","fare_amount":5}]}`, `under "rides"`},
+		{`{"data": [[1, 2]], "meta": {}}`, "its rows are JSON lists"},
 		{half(socrataRows), "Socrata's rows.json: unexpected EOF"},
 		{clean + long, "line 4 is over the limit of 1048576 bytes"},
 		{"<records>\n<record><a>" + long + "</a></record></records>", "line 2: it is over the limit"},
