@@ -48,9 +48,9 @@ func (s spellings) find(text []byte) (string, bool) {
 	return ours, ok
 }
 
-// label evens out the letter case, spaces and punctuation of words. It leaves a number as it is.
+// label evens out the letter case, spaces and punctuation of words. It leaves any other text as it is.
 func label(text string) string {
-	if text == "" || text[0] <= '9' {
+	if text == "" || !unicode.IsLetter(rune(text[0])) {
 		return text
 	}
 	return strings.Map(func(r rune) rune {
