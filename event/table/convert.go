@@ -158,6 +158,8 @@ func kindOf(field event.Value) string {
 		return "a timestamp without a zone"
 	case *event.Flags:
 		return "a list of strings"
+	case *event.Attributes:
+		return "a map of strings"
 	default:
 		return "a string"
 	}

@@ -20,8 +20,8 @@ const (
 	groupRows = 64 << 10
 )
 
-// parquetWriter gathers rows into a batch for each column. Another goroutine encodes
-// those into row groups, while the next are gathered.
+// parquetWriter gathers rows into a batch for each of the file's columns. Another goroutine
+// encodes those into row groups, while the next are gathered.
 type parquetWriter[T any] struct {
 	columns             event.Columns[T]
 	gathering, encoding []batch
@@ -50,7 +50,14 @@ func newParquetWriter[T any](out io.Writer, columns event.Columns[T]) (*parquetW
 	}
 	sink := &sink{out: out}
 	writer := file.NewParquetWriter(sink, root, file.WithWriterProps(parquet.NewWriterProperties(options...)))
-	return &parquetWriter[T]{columns: columns, gathering: make([]batch, len(columns)), encoding: make([]batch, len(columns)), file: writer, sink: sink}, nil
+	leaves := writer.Schema.NumColumns()
+	return &parquetWriter[T]{
+		columns:   columns,
+		gathering: make([]batch, leaves),
+		encoding:  make([]batch, leaves),
+		file:      writer,
+		sink:      sink,
+	}, nil
 }
 
 // sink keeps the first error of a file from the library, which would drop it or panic.
@@ -85,14 +92,24 @@ func nodeOf(name string, field event.Value) schema.Node {
 	case *event.Flags:
 		list := schema.Must(schema.NewGroupNode("list", parquet.Repetitions.Repeated, schema.FieldList{nodeOf("element", new(event.Text))}, -1))
 		return schema.Must(schema.NewGroupNodeLogical(name, parquet.Repetitions.Optional, schema.FieldList{list}, schema.NewListLogicalType(), -1))
+	case *event.Attributes:
+		return mapNode(name)
 	default:
 		return leaf(schema.StringLogicalType{}, parquet.Types.ByteArray)
 	}
 }
 
 func (w *parquetWriter[T]) Write(row *T) error {
+	leaf := 0
 	for i := range w.columns {
-		w.gathering[i].add(w.columns[i].Field(row))
+		field := w.columns[i].Field(row)
+		if attributes, isMap := field.(*event.Attributes); isMap {
+			addMap(&w.gathering[leaf], &w.gathering[leaf+1], *attributes)
+			leaf += 2
+		} else {
+			w.gathering[leaf].add(field)
+			leaf++
+		}
 	}
 	if w.rows++; w.rows%batchRows != 0 {
 		return nil
@@ -171,15 +188,27 @@ func (b *batch) add(field event.Value) {
 	case *event.Flags:
 		const element = 3 // the level at which the list, an entry and its text are all there
 		for i, flag := range *field {
-			b.addText(flag)
-			b.defined, b.repeated = append(b.defined, element), append(b.repeated, int16(min(i, 1)))
+			b.addElement(flag, element, i)
 		}
-		if len(*field) > 0 {
-			return
+		if len(*field) == 0 {
+			b.addNoElements(1)
 		}
-		b.repeated = append(b.repeated, 0)
+		return
 	}
 	b.defined = append(b.defined, 1)
+}
+
+// addElement adds the text at an index of a row's list or map.
+func (b *batch) addElement(text string, level int16, index int) {
+	b.addText(text)
+	b.defined = append(b.defined, level)
+	b.repeated = append(b.repeated, int16(min(index, 1)))
+}
+
+// addNoElements adds a list or a map that is null, at level 0, or empty, at level 1.
+func (b *batch) addNoElements(level int16) {
+	b.defined = append(b.defined, level)
+	b.repeated = append(b.repeated, 0)
 }
 
 // addText shares the string's bytes, which the library only reads.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -54,6 +55,7 @@ type rowReader[T any] struct {
 	file    *parquet.File
 	blank   T // has the values that the file's folders give
 	leaves  []*leafReader
+	maps    []*mapReader
 	groups  []parquet.RowGroup // that have not been started
 	left    int64              // rows of the group that is being read
 }
@@ -85,11 +87,9 @@ func (r *rowReader[T]) open(source *os.File, whole bool) (err error) {
 		if place < 0 {
 			continue
 		}
-		leaf, err := newLeafReader(column, place, r.columns[place].Field(new(T)))
-		if err != nil {
+		if err := r.addReader(column, place); err != nil {
 			return err
 		}
-		r.leaves = append(r.leaves, leaf)
 		delete(inFolders, column.Name())
 	}
 	for name, value := range inFolders {
@@ -100,6 +100,30 @@ func (r *rowReader[T]) open(source *os.File, whole bool) (err error) {
 		}
 	}
 	return nil
+}
+
+func (r *rowReader[T]) addReader(column *parquet.Column, place int) error {
+	field := r.columns[place].Field(new(T))
+	if _, wantsMap := field.(*event.Attributes); wantsMap {
+		if reader := newMapReader(column, place); reader != nil {
+			r.maps = append(r.maps, reader)
+			return nil
+		}
+	}
+	leaf, err := newLeafReader(column, place, field)
+	if err == nil {
+		r.leaves = append(r.leaves, leaf)
+	}
+	return err
+}
+
+// allLeaves returns the reader of each of the file's columns that is read.
+func (r *rowReader[T]) allLeaves() []*leafReader {
+	all := slices.Clone(r.leaves)
+	for _, m := range r.maps {
+		all = append(all, m.names, m.values)
+	}
+	return all
 }
 
 func (r *rowReader[T]) read(row *T) (err error) {
@@ -117,6 +141,12 @@ func (r *rowReader[T]) read(row *T) (err error) {
 			return fmt.Errorf("its column %s: %w", column.Name, err)
 		}
 	}
+	for _, m := range r.maps {
+		column := &r.columns[m.names.place]
+		if err := m.read(column.Field(row).(*event.Attributes)); err != nil {
+			return fmt.Errorf("its column %s: %w", column.Name, err)
+		}
+	}
 	return nil
 }
 
@@ -126,7 +156,7 @@ func (r *rowReader[T]) startGroup() error {
 	}
 	r.closeGroup()
 	chunks := r.groups[0].ColumnChunks()
-	for _, leaf := range r.leaves {
+	for _, leaf := range r.allLeaves() {
 		leaf.values = parquet.NewColumnChunkValueReader(chunks[leaf.index])
 	}
 	r.left = r.groups[0].NumRows()
@@ -135,7 +165,7 @@ func (r *rowReader[T]) startGroup() error {
 }
 
 func (r *rowReader[T]) closeGroup() {
-	for _, leaf := range r.leaves {
+	for _, leaf := range r.allLeaves() {
 		if leaf.values != nil {
 			_ = leaf.values.Close() // It only frees buffers.
 		}
@@ -175,6 +205,16 @@ func newLeafReader(column *parquet.Column, place int, field event.Value) (*leafR
 
 // read sets a field to the next row's value, or to its list of them.
 func (l *leafReader) read(field event.Value) error {
+	return l.each(func(value parquet.Value) error {
+		if value.IsNull() {
+			return nil
+		}
+		return l.set(field, value)
+	})
+}
+
+// each visits the next row's values. A null stands for a list that has none.
+func (l *leafReader) each(visit func(parquet.Value) error) error {
 	for first := true; first || l.isList; first = false {
 		if len(l.unread) == 0 {
 			n, err := l.values.ReadValues(l.buffer[:])
@@ -190,10 +230,7 @@ func (l *leafReader) read(field event.Value) error {
 			return nil
 		}
 		l.unread = l.unread[1:]
-		if value.IsNull() {
-			continue
-		}
-		if err := l.set(field, value); err != nil {
+		if err := visit(value); err != nil {
 			return err
 		}
 	}
