@@ -10,6 +10,7 @@ import (
 	"github.com/tipstream/tipstream/ingest/batch"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/state/lake"
 )
 
 type scoreFlags struct {
@@ -59,9 +60,14 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 		a.notef("files are not live rides, so nothing is learned: use --learn all")
 	}
 	toLake := a.flags.Changed("lake") && a.lakePath() != ""
+	if toLake {
+		if _, err := lake.Identify(a.lakePath(), false); err != nil { // before the work, and not at its commit
+			return err
+		}
+	}
 	var out *outTable[event.Prediction]
 	if flags.out != "" || !toLake {
-		if out, err = createTable(a, flags.out, event.PredictionColumns, inputs.Paths); err != nil {
+		if out, err = createTable(a, flags.out, a.predictionColumns(), inputs.Paths); err != nil {
 			return err
 		}
 		defer out.discard()

@@ -49,6 +49,7 @@ type addFile struct {
 	Tags             map[string]string `json:"tags,omitempty"   parquet:"tags,optional"`
 
 	knownPickups *period // see pickups
+	own          ownSet  // known only of a file that this process wrote
 }
 
 type removeFile struct {

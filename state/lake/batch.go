@@ -40,7 +40,7 @@ func (t *Table) Begin(stream string) *Batch {
 	return &Batch{
 		table:      t,
 		stream:     stream,
-		files:      newPartitionWriter(t, fileRows),
+		files:      newPartitionWriter(t, fileRows, t.own()),
 		folders:    map[[2]int64]string{},
 		revisions:  map[string]*revisions{},
 		rewrites:   map[string]*rewrite{},

@@ -53,9 +53,13 @@ func (t *Table) refresh() error {
 // that and tries again, for as long as check passes. After any error but
 // errUncertain, the log does not have the actions.
 func (t *Table) commit(operation string, actions []action, check func() error) error {
+	own := ownAddedBy(actions)
 	for {
 		if err := t.refresh(); err != nil {
 			return err
+		}
+		if err := t.checkTypes(own); err != nil {
+			return t.unwritable(err)
 		}
 		if err := t.reserveID(); err != nil {
 			return err
@@ -69,7 +73,7 @@ func (t *Table) commit(operation string, actions []action, check func() error) e
 			"engineInfo": "tipstream",
 			"txnId":      uuid.NewString(), // so that no two commits have the same content
 		}}
-		err := t.writeCommit(slices.Concat([]action{info}, t.schemaActions(), actions))
+		err := t.writeCommit(slices.Concat([]action{info}, t.schemaActions(own), actions))
 		if !errors.Is(err, errVersionTaken) {
 			return err
 		}

@@ -72,8 +72,9 @@ func (t *Table) compact(files []*addFile) error {
 	copyRide := func(ride *event.Prediction) error { return batch.files.write(month, ride) }
 	var actions []action
 	var through uint64
+	columns := t.own().withUsual()
 	for _, f := range files {
-		if err := table.ReadParquetWhole(t.filePath(f.Path), event.PredictionColumns, copyRide); err != nil {
+		if err := table.ReadParquetWhole(t.filePath(f.Path), columns, copyRide); err != nil {
 			return fmt.Errorf("%s: %w", f.Path, err)
 		}
 		actions = append(actions, action{Remove: &removeFile{Path: f.Path, DeletionTimestamp: t.now().UnixMilli()}})

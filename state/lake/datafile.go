@@ -30,11 +30,12 @@ type dataFile struct {
 	file    *os.File
 	out     *bufio.Writer
 	rides   table.Writer[event.Prediction]
+	own     ownSet
 	rows    int64
 	pickups period
 }
 
-func (t *Table) createFile(month string) (*dataFile, error) {
+func (t *Table) createFile(month string, own ownSet) (*dataFile, error) {
 	if err := t.makeFolder(t.filePath(month)); err != nil {
 		return nil, err
 	}
@@ -44,12 +45,12 @@ func (t *Table) createFile(month string) (*dataFile, error) {
 		return nil, err
 	}
 	out := bufio.NewWriterSize(file, 64<<10)
-	rides, err := table.NewWriter(out, table.Parquet, event.PredictionColumns)
+	rides, err := table.NewWriter(out, table.Parquet, own.withUsual())
 	if err != nil {
 		discard(file)
 		return nil, err
 	}
-	return &dataFile{month: month, name: name, file: file, out: out, rides: rides, pickups: never}, nil
+	return &dataFile{month: month, name: name, file: file, out: out, rides: rides, own: own, pickups: never}, nil
 }
 
 func (f *dataFile) write(ride *event.Prediction) error {
@@ -80,6 +81,7 @@ func (t *Table) finishFile(f *dataFile) (*addFile, error) {
 		Size:             info.Size(),
 		ModificationTime: t.now().UnixMilli(),
 		Stats:            encodeStatistics(f.rows, f.pickups),
+		own:              f.own,
 	}, nil
 }
 

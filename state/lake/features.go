@@ -55,10 +55,14 @@ func (t *Table) checkWritable() error {
 	}
 	for _, check := range []func() error{t.checkPartitions, t.checkColumns, t.checkConstraints, t.checkFeatures} {
 		if err := check(); err != nil {
-			return fmt.Errorf("the lake %s: %w: %w, or choose another folder with --lake", t.dir, ErrUnwritable, err)
+			return t.unwritable(err)
 		}
 	}
-	return nil
+	return t.CheckZone()
+}
+
+func (t *Table) unwritable(cause error) error {
+	return fmt.Errorf("the lake %s: %w: %w, or choose another folder with --lake", t.dir, ErrUnwritable, cause)
 }
 
 // checkRevisable refuses to replace rows of a table that is meant only to grow.
@@ -78,15 +82,25 @@ func (t *Table) checkPartitions() error {
 	return nil
 }
 
-func (t *Table) checkColumns() error {
+// checkTypes compares the table's columns with those of files that have some of [event.OwnColumns].
+func (t *Table) checkTypes(own ownSet) error {
 	ourTypes := map[string]string{}
-	for _, f := range ourFields() {
+	for _, f := range ourFields(own) {
 		ourTypes[f.Name] = typeName(f.Type)
 	}
 	for _, f := range t.fields() {
 		if ours, theirs := ourTypes[f.Name], typeName(f.Type); ours != "" && ours != theirs {
 			return fmt.Errorf("its column %s is %s, not %s: rewrite it with that type", f.Name, theirs, ours)
 		}
+	}
+	return nil
+}
+
+func (t *Table) checkColumns() error {
+	if err := t.checkTypes(t.own()); err != nil {
+		return err
+	}
+	for _, f := range t.fields() {
 		if !f.Nullable {
 			return fmt.Errorf("its column %s is NOT NULL: let it hold nulls", f.Name)
 		}

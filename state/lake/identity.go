@@ -20,10 +20,14 @@ var ErrReplaced = errors.New("its folder was deleted or replaced while it was op
 const reservationName = "_tipstream_id"
 
 // Identify returns the id of the table in a folder. If there is none, it returns
-// "" or, with create, reserves the id that the first commit will use.
+// "" or, with create, reserves the id that the first commit will use. It is for
+// writers, and refuses a table of another time zone.
 func Identify(dir string, create bool) (id string, err error) {
 	t, err := Open(dir, Latest)
 	if err != nil {
+		return "", err
+	}
+	if err := t.CheckZone(); err != nil {
 		return "", err
 	}
 	if create {

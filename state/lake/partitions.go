@@ -21,16 +21,28 @@ const (
 type partitionWriter struct {
 	table    *Table
 	mostRows int64       // of a file
+	own      ownSet      // the columns of the next file, which are all that any ride has had
 	open     []*dataFile // the last was written last
 	spill    spill
 	done     []*addFile
 }
 
-func newPartitionWriter(t *Table, mostRows int64) *partitionWriter {
-	return &partitionWriter{table: t, mostRows: mostRows, spill: spill{table: t, months: map[string]*spilledMonth{}}}
+func newPartitionWriter(t *Table, mostRows int64, own ownSet) *partitionWriter {
+	return &partitionWriter{
+		table:    t,
+		mostRows: mostRows,
+		own:      own,
+		spill:    spill{table: t, months: map[string]*spilledMonth{}},
+	}
 }
 
 func (w *partitionWriter) write(month string, ride *event.Prediction) error {
+	if own := w.own | ownOf(ride); own != w.own {
+		w.own = own
+		if err := w.finishOpenFiles(); err != nil { // A file cannot gain a column.
+			return err
+		}
+	}
 	i := slices.IndexFunc(w.open, func(f *dataFile) bool { return f.month == month })
 	if i < 0 {
 		return w.writeWithoutFile(month, ride)
@@ -65,7 +77,7 @@ func (w *partitionWriter) writeWithoutFile(month string, ride *event.Prediction)
 
 // startFile opens a file for a month, and moves the month's spilled rides into it.
 func (w *partitionWriter) startFile(month string) error {
-	f, err := w.table.createFile(month)
+	f, err := w.table.createFile(month, w.own)
 	if err != nil {
 		return err
 	}
@@ -83,12 +95,19 @@ func (w *partitionWriter) finishFile(i int) error {
 	return nil
 }
 
-// finish leaves every ride in a durable file.
-func (w *partitionWriter) finish() error {
+func (w *partitionWriter) finishOpenFiles() error {
 	for len(w.open) > 0 {
 		if err := w.finishFile(0); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// finish leaves every ride in a durable file.
+func (w *partitionWriter) finish() error {
+	if err := w.finishOpenFiles(); err != nil {
+		return err
 	}
 	for month := range w.spill.months {
 		if err := w.startFile(month); err != nil {

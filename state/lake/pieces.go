@@ -42,11 +42,13 @@ func (t *Table) isHot(f *addFile) bool {
 }
 
 // copyInPieces copies a file's rows, in order and as change leaves them. After an error there are no copies.
-func (t *Table) copyInPieces(f *addFile, change func(*event.Prediction)) ([]*addFile, error) {
+// They also have the columns in gained, which change may give a value.
+func (t *Table) copyInPieces(f *addFile, gained ownSet, change func(*event.Prediction)) ([]*addFile, error) {
 	month := path.Dir(f.Path)
-	pieces := newPartitionWriter(t, pieceRows)
+	own := t.own() | f.own | gained
+	pieces := newPartitionWriter(t, pieceRows, own)
 	defer pieces.discard()
-	err := table.ReadParquet(t.filePath(f.Path), event.PredictionColumns, func(row *event.Prediction) error {
+	err := table.ReadParquet(t.filePath(f.Path), own.withUsual(), func(row *event.Prediction) error {
 		change(row)
 		return pieces.write(month, row)
 	})
@@ -56,7 +58,7 @@ func (t *Table) copyInPieces(f *addFile, change func(*event.Prediction)) ([]*add
 	if err := pieces.finish(); err != nil {
 		return nil, err
 	}
-	if err := t.keepOtherColumns(f, pieces.done); err != nil {
+	if err := t.keepOtherColumns(f, pieces.done, own); err != nil {
 		return nil, err
 	}
 	copies := pieces.done

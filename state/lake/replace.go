@@ -128,7 +128,7 @@ func (t *Table) revise(f *addFile, pending *revisions) (copies []*addFile, err e
 		f.knownPickups = &pickups // so that a file with no statistics is not read at every commit
 	}
 	if err == nil && stale {
-		copies, err = t.copyInPieces(f, pending.apply)
+		copies, err = t.copyInPieces(f, pending.own, pending.apply)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("revising rides in %s: %w", t.filePath(f.Path), err)

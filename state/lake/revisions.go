@@ -41,6 +41,7 @@ func (v version) supersedes(row version) bool {
 type revision struct {
 	version
 	packed string
+	own    ownSet
 	found  bool // its row has been seen
 }
 
@@ -48,12 +49,13 @@ type revision struct {
 type revisions struct {
 	byID     map[event.ID]*revision
 	byPickup []*revision // set by sort
+	own      ownSet      // of those that have been found to replace a row
 }
 
 func (r *revisions) add(ride *event.Prediction) {
 	next := versionOf(ride)
 	if earlier := r.byID[ride.ID]; earlier == nil || next.supersedes(earlier.version) {
-		r.byID[ride.ID] = &revision{version: next, packed: string(event.PredictionColumns.Pack(nil, ride))}
+		r.byID[ride.ID] = &revision{version: next, packed: string(packRide(nil, ride)), own: ownOf(ride)}
 	}
 }
 
@@ -84,14 +86,17 @@ func (r *revisions) find(row *version) bool {
 		return false
 	}
 	each.found = true
-	return each.supersedes(*row)
+	if !each.supersedes(*row) {
+		return false
+	}
+	r.own |= each.own
+	return true
 }
 
 // apply turns a row into its ride's revision, if it has one.
 func (r *revisions) apply(row *event.Prediction) {
 	if each := r.byID[row.ID]; each != nil && each.supersedes(versionOf(row)) {
-		*row = event.Prediction{}
-		event.PredictionColumns.Unpack(each.packed, row)
+		unpackRide(each.packed, row)
 	}
 }
 

@@ -3,8 +3,10 @@ package lake
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -46,6 +48,8 @@ func deltaType(value event.Value) string {
 		return `"timestamp_ntz"`
 	case *event.Flags:
 		return `{"type":"array","elementType":"string","containsNull":true}`
+	case *event.Attributes:
+		return `{"type":"map","keyType":"string","valueType":"string","valueContainsNull":true}`
 	default:
 		return `"string"`
 	}
@@ -60,16 +64,22 @@ func typeName(deltaType json.RawMessage) string {
 	var nested struct {
 		Type        string          `json:"type"`
 		ElementType json.RawMessage `json:"elementType"`
+		KeyType     json.RawMessage `json:"keyType"`
+		ValueType   json.RawMessage `json:"valueType"`
 	}
-	if json.Unmarshal(deltaType, &nested) != nil || nested.Type != "array" {
-		return nested.Type
+	_ = json.Unmarshal(deltaType, &nested) // One that cannot be read has no name.
+	switch nested.Type {
+	case "array":
+		return "array<" + typeName(nested.ElementType) + ">"
+	case "map":
+		return "map<" + typeName(nested.KeyType) + "," + typeName(nested.ValueType) + ">"
 	}
-	return "array<" + typeName(nested.ElementType) + ">"
+	return nested.Type
 }
 
 // ourFields returns the columns that this release writes.
-func ourFields() (fields []field) {
-	for _, column := range event.PredictionColumns {
+func ourFields(own ownSet) (fields []field) {
+	for _, column := range own.withUsual() {
 		kind := json.RawMessage(deltaType(column.Field(new(event.Prediction))))
 		fields = append(fields, field{Name: column.Name, Type: kind, Nullable: true, Metadata: map[string]any{}})
 	}
@@ -86,6 +96,14 @@ func (t *Table) fields() []field {
 	return columns.Fields
 }
 
+// property returns one of the table's properties, or "".
+func (t *Table) property(key string) string {
+	if t.metaData == nil {
+		return ""
+	}
+	return t.metaData.Configuration[key]
+}
+
 func (t *Table) newMetaData() metaData {
 	meta := metaData{ID: t.id, Name: "rides", PartitionColumns: partitionColumns, CreatedTime: t.now().UnixMilli()}
 	meta.Format.Provider, meta.Format.Options = "parquet", map[string]string{}
@@ -95,12 +113,15 @@ func (t *Table) newMetaData() metaData {
 		logRetentionKey:  kept,
 		fileRetentionKey: kept,
 	}
+	if !event.InNewYork() {
+		meta.Configuration[zoneKey] = event.TimeZone().String()
+	}
 	return meta
 }
 
-// schemaActions returns what a commit needs first: a new table's description,
-// or the columns that an older one lacks.
-func (t *Table) schemaActions() (actions []action) {
+// schemaActions returns what a commit of files with some columns needs first: a new table's
+// description, or the columns that an older one lacks.
+func (t *Table) schemaActions(own ownSet) (actions []action) {
 	var meta metaData
 	if t.metaData != nil {
 		meta = *t.metaData
@@ -108,14 +129,19 @@ func (t *Table) schemaActions() (actions []action) {
 		meta = t.newMetaData()
 		actions = append(actions, action{Protocol: &protocol{3, 7, []string{wallClock}, []string{wallClock}}})
 	}
+	own |= t.own()
+	if own != t.own() {
+		meta.Configuration = maps.Clone(meta.Configuration) // The commit may fail.
+		meta.Configuration[ownKey] = strings.Join(own.names(), ",")
+	}
 	fields := t.fields()
 	had := len(fields)
-	for _, ours := range ourFields() {
+	for _, ours := range ourFields(own) {
 		if !slices.ContainsFunc(fields, func(f field) bool { return f.Name == ours.Name }) {
 			fields = append(fields, ours)
 		}
 	}
-	if len(fields) == had {
+	if len(fields) == had && own == t.own() {
 		return actions
 	}
 	text, _ := json.Marshal(schema{Type: "struct", Fields: fields}) // It has nothing that can fail.

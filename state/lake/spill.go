@@ -44,7 +44,7 @@ func (s *spill) add(month string, ride *event.Prediction) error {
 		m = &spilledMonth{}
 		s.months[month] = m
 	}
-	s.packed = event.PredictionColumns.Pack(s.packed[:0], ride)
+	s.packed = packRide(s.packed[:0], ride)
 	had := len(m.buffer)
 	m.buffer = binary.AppendUvarint(m.buffer, uint64(len(s.packed)))
 	m.buffer = append(m.buffer, s.packed...)
@@ -125,7 +125,7 @@ func (s *spill) read(in *bufio.Reader) (*event.Prediction, error) {
 		return nil, err
 	}
 	var ride event.Prediction
-	event.PredictionColumns.Unpack(string(s.packed), &ride)
+	unpackRide(string(s.packed), &ride)
 	return &ride, nil
 }
 

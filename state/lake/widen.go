@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
-
-	"github.com/tipstream/tipstream/event"
 )
 
 // wideSuffix ends the name of a file of ours that also has columns which we do not know.
@@ -20,15 +18,15 @@ import (
 const wideSuffix = ".wide" + dataSuffix
 
 // keepOtherColumns gives the pieces of a file its columns that are not ours, such as a user may add.
-func (t *Table) keepOtherColumns(original *addFile, pieces []*addFile) error {
+func (t *Table) keepOtherColumns(original *addFile, pieces []*addFile, own ownSet) error {
 	source, err := openRows(t.filePath(original.Path))
 	if err != nil {
 		return err
 	}
 	defer source.close()
-	others := parquet.Group{}
+	ours, others := own.withUsual(), parquet.Group{}
 	for _, column := range source.rows.Schema().Fields() {
-		if event.PredictionColumns.Index(column.Name()) < 0 {
+		if ours.Index(column.Name()) < 0 {
 			others[column.Name()] = column
 		}
 	}
