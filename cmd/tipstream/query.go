@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/state/query"
@@ -71,7 +73,7 @@ func (a *app) sampleCommand() *cobra.Command {
 	}
 	flags.add(cmd.Flags())
 	cmd.Flags().IntVar(&every, "every", 1000, "keep one row in `N`")
-	cmd.Flags().StringSliceVar(&by, "by", nil, "stratify by these `COLUMNS`")
+	cmd.Flags().StringSliceVar(&by, "by", nil, "stratify by these `COLUMNS`, or by attributes such as attributes.garage")
 	cmd.Flags().Uint64Var(&seed, "seed", 1, "one `SEED` gives one sample")
 	return cmd
 }
@@ -86,17 +88,11 @@ func (a *app) query(ctx context.Context, statement string, flags queryFlags) err
 		return usagef("--version cannot be negative")
 	}
 	started := time.Now()
-	var rides []string
-	if namesRides.MatchString(statement) && a.lakePath() != "" {
-		t, err := lake.Open(a.lakePath(), flags.version)
-		if err != nil {
-			return err
-		}
-		if t.Exists() {
-			rides = append([]string{}, t.Files()...)
-		}
+	rides, zone, err := a.lakeFor(statement, flags.version)
+	if err != nil {
+		return err
 	}
-	db, err := query.Open(ctx, rides)
+	db, err := query.Open(ctx, rides, zone)
 	if err != nil {
 		return err
 	}
@@ -112,6 +108,30 @@ func (a *app) query(ctx context.Context, statement string, flags queryFlags) err
 	}
 	a.notef("%s in %.3f s", english.Plural(int(rows), "row", ""), time.Since(started).Seconds())
 	return nil
+}
+
+// lakeFor returns the lake's rides if a statement may read them, and the time zone to run it in.
+func (a *app) lakeFor(statement string, version int64) (_ *query.Rides, zone string, _ error) {
+	zone = event.TimeZone().String()
+	zoneGiven := a.file.TimeZone != ""
+	if a.lakePath() == "" {
+		return nil, zone, nil
+	}
+	t, err := lake.Open(a.lakePath(), version)
+	if !namesRides.MatchString(statement) {
+		if err == nil && !zoneGiven { // A query of files needs no sound lake.
+			zone = cmp.Or(t.TimeZone(), zone)
+		}
+		return nil, zone, nil
+	}
+	if err != nil || !t.Exists() {
+		return nil, zone, err
+	}
+	ofLake := cmp.Or(t.TimeZone(), zone)
+	if zoneGiven && ofLake != zone {
+		a.notef("the lake's times are in %s, so the query runs in that zone and not in %s", ofLake, zone)
+	}
+	return &query.Rides{Files: t.Files(), Columns: a.predictionColumns(t.OwnColumns()...)}, ofLake, nil
 }
 
 // multiline is an error whose lines are meant to be read as lines.

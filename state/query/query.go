@@ -20,9 +20,17 @@ type DB struct {
 	scratch string
 }
 
-// Open starts a database whose view "rides" is the given Parquet files. With
-// nil there is no such view, and with none it is empty.
-func Open(ctx context.Context, rides []string) (_ *DB, err error) {
+// Rides is what the view "rides" shows.
+type Rides struct {
+	// Files are Parquet files. With none, the view is empty.
+	Files []string
+	// Columns are in the view even if some of the files, or all, lack them.
+	Columns event.Columns[event.Prediction]
+}
+
+// Open starts a database, which has no view of rides if that is nil. The zone is the city whose clocks
+// now() and current_date are on, and that a timestamp with no zone is taken to be in.
+func Open(ctx context.Context, rides *Rides, zone string) (_ *DB, err error) {
 	d := &DB{}
 	if d.db, err = connect(); err != nil {
 		return nil, err
@@ -38,8 +46,9 @@ func Open(ctx context.Context, rides []string) (_ *DB, err error) {
 	}
 	// By default DuckDB spills into the working folder, and downloads extensions.
 	setUp := "SET temp_directory = " + Literal(d.scratch) + "; SET autoinstall_known_extensions = false;"
+	setUp += "SET GLOBAL TimeZone = " + Literal(zone) + ";" // ICU is linked in.
 	if rides != nil {
-		setUp += "CREATE VIEW rides AS " + ridesOf(rides)
+		setUp += "CREATE VIEW rides AS " + ridesOf(rides.Files, rides.Columns)
 	}
 	_, err = d.db.ExecContext(ctx, setUp)
 	return d, err
@@ -51,10 +60,10 @@ func (d *DB) Close() {
 	_ = os.RemoveAll(d.scratch)
 }
 
-// ridesOf selects every column of today's, even from files that predate some.
-func ridesOf(files []string) string {
+// ridesOf selects every column that is wanted, even from files that predate some.
+func ridesOf(files []string, wanted event.Columns[event.Prediction]) string {
 	var columns, paths []string
-	for _, column := range event.PredictionColumns {
+	for _, column := range wanted {
 		columns = append(columns, "NULL::"+sqlType(column.Field(new(event.Prediction)))+" AS "+Identifier(column.Name))
 	}
 	view := "SELECT " + strings.Join(columns, ", ") + " WHERE false"
@@ -101,6 +110,8 @@ func sqlType(value event.Value) string {
 		return "TIMESTAMP"
 	case *event.Flags:
 		return "VARCHAR[]"
+	case *event.Attributes:
+		return "MAP(VARCHAR, VARCHAR)"
 	default:
 		return "VARCHAR"
 	}
@@ -156,7 +167,8 @@ func (d *DB) WriteParquet(ctx context.Context, statement, path string) (rows int
 
 // Sample returns the SQL that picks one row in every so many, rounded up, from
 // each group. A row's lot is a hash of the seed and its id in the lake, or its
-// number in a file, so one seed gives one sample.
+// number in a file, so one seed gives one sample. The lake can also be grouped by
+// an attribute, as in attributes.garage.
 func Sample(file string, every int, by []string, seed uint64) string {
 	from, id := "rides", "id"
 	if file != "" {
@@ -169,7 +181,11 @@ func Sample(file string, every int, by []string, seed uint64) string {
 	}
 	keys := []string{"true"}
 	for _, column := range by {
-		keys = append(keys, Identifier(column))
+		if name, isAttribute := strings.CutPrefix(column, "attributes."); isAttribute && file == "" {
+			keys = append(keys, "attributes["+Literal(name)+"]")
+		} else {
+			keys = append(keys, Identifier(column))
+		}
 	}
 	group := "PARTITION BY " + strings.Join(keys, ", ")
 	return fmt.Sprintf(`WITH drawn AS MATERIALIZED (
