@@ -44,7 +44,7 @@ func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, 
 		return err
 	}
 	defer inputs.Close()
-	out, err := a.createRideTable(path, event.RideColumns, inputs.Paths)
+	out, err := a.createRideTable(path, a.rideColumns(), inputs.Paths)
 	if err != nil {
 		return err
 	}

@@ -127,22 +127,41 @@ func (w *resultWriter) flush() error {
 type rideLines struct {
 	out          io.Writer
 	withRevision bool
+	withRideID   bool // as the first ride has
 	started      bool
 }
 
 func (l *rideLines) print(p *event.Prediction) error {
 	const layout = "%-19s  %-13.13s  %6s  %7s  %-4.4s  %9s  %6s%s\n"
-	var heading, revision string
-	if l.withRevision {
-		heading, revision = "  revision", fmt.Sprintf("%10s", cell(&p.Revision))
+	if !l.started {
+		l.withRideID = p.Trip.RideID != ""
 	}
+	heading, last := l.lastCells(p)
 	if !l.started {
 		l.started = true
 		fmt.Fprintf(l.out, layout, "pickup", "medallion", "miles", "fare", "paid", "predicted", "tip", heading)
 	}
 	_, err := fmt.Fprintf(l.out, layout, p.Trip.Pickup, cell((*event.Text)(&p.Trip.Medallion)), cell(&p.Trip.Miles), cell(&p.Fare.Amount),
-		cell((*event.Text)(&p.Fare.Payment)), cell(&p.PredictedTip), cell(&p.Fare.Tip), revision)
+		cell((*event.Text)(&p.Fare.Payment)), cell(&p.PredictedTip), cell(&p.Fare.Tip), last)
 	return err
+}
+
+// lastCells returns the columns that not every pipeline or feed has.
+func (l *rideLines) lastCells(p *event.Prediction) (heading, cells string) {
+	if l.withRevision {
+		heading += "  revision"
+		cells += fmt.Sprintf("%10s", cell(&p.Revision))
+	}
+	if l.withRideID {
+		id := cell((*event.Text)(&p.Trip.RideID))
+		heading += fmt.Sprintf("  %-*s", max(len(id), 12), "ride_id")
+		cells += fmt.Sprintf("  %-12s", id)
+	}
+	if p.Trip.Attributes != "" {
+		heading += "  attributes"
+		cells += "  " + cell(&p.Trip.Attributes)
+	}
+	return heading, cells
 }
 
 // cell returns a field as a terminal shows it.

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream"
 )
@@ -18,39 +20,57 @@ import (
 func (a *app) rideCommand() *cobra.Command {
 	var stateDir string
 	cmd := &cobra.Command{
-		Use:   "ride ID | MEDALLION LICENSE PICKUP",
+		Use:   "ride ID | RIDE_ID | MEDALLION LICENSE PICKUP",
 		Short: "Show a remembered ride as it stands",
 		Long: `Show a ride at its last revision, or the trip or fare that is waiting for the other.
-Name it by its id, which is in each prediction and in the lake, or by its key.
+Name it by its id, which is in each prediction and in the lake, or by its key. In a
+pipeline whose file has join_on, the key is the ride_id.
 
 The pipeline may be running, or stopped under --data.`,
 		Example: `  tipstream ride 6a840d229043f552f1bc4f8ca8d89a1e
-  tipstream ride 7A21 D1 "2013-01-01 15:11:48"`,
+  tipstream ride 7A21 D1 "2013-01-01 15:11:48"
+  tipstream ride T-1001`,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			id, err := rideNamed(arguments)
-			if err != nil {
-				return usageError{err}
+			if len(arguments) != 1 && len(arguments) != 3 {
+				return usagef("give a ride's id, or its medallion, licence and pickup time")
 			}
-			return a.ride(cmd.Context(), id, a.stateDir(stateDir))
+			return a.ride(cmd.Context(), arguments, a.stateDir(stateDir))
 		},
 	}
 	stateDirFlag(cmd.Flags(), &stateDir)
 	return cmd
 }
 
-func rideNamed(arguments []string) (id event.ID, err error) {
-	switch len(arguments) {
-	case 1:
-		if err := id.Parse([]byte(arguments[0])); err != nil {
-			return id, fmt.Errorf("the ride's id %w", err)
-		}
-		return id, nil
-	case 3:
-		key := event.Key{Medallion: arguments[0], HackLicense: arguments[1]}
-		err := key.Pickup.Parse([]byte(arguments[2]))
-		return key.ID(), err
+// ridesNamed returns the ids that one argument, or three, may mean.
+func ridesNamed(arguments []string, joinOn decode.JoinKey) ([]event.ID, error) {
+	if len(arguments) == 1 {
+		return ridesWithID(arguments[0], joinOn)
 	}
-	return id, errors.New("give a ride's id, or its medallion, licence and pickup time")
+	var ride event.Ride
+	ride.Trip.Medallion, ride.Trip.HackLicense = arguments[0], arguments[1]
+	if err := ride.Trip.Pickup.Parse([]byte(arguments[2])); err != nil {
+		return nil, err
+	}
+	if joinOn.Apply(&ride, [2]bool{true, true}) != nil {
+		return nil, errors.New("the pipeline joins on ride_id: give that, or the ride's id")
+	}
+	return []event.ID{ride.Trip.ID()}, nil
+}
+
+// ridesWithID returns two ids for a ride_id that is itself 32 hex digits, as a UUID may be.
+func ridesWithID(text string, joinOn decode.JoinKey) (ids []event.ID, _ error) {
+	var id event.ID
+	err := id.Parse([]byte(text))
+	if err == nil {
+		ids = append(ids, id)
+	}
+	if len(joinOn) > 0 {
+		ids = append(ids, event.Key{RideID: text}.ID())
+	}
+	if len(ids) == 0 {
+		return nil, fmt.Errorf("the ride's id %w", err)
+	}
+	return ids, nil
 }
 
 func stateDirFlag(flags *pflag.FlagSet, dir *string) {
@@ -60,16 +80,32 @@ func stateDirFlag(flags *pflag.FlagSet, dir *string) {
 
 func (a *app) stateDir(flag string) string { return cmp.Or(flag, filepath.Join(a.data, "state")) }
 
-func (a *app) ride(ctx context.Context, id event.ID, stateDir string) error {
+func (a *app) findRide(
+	ctx context.Context, pipeline *stream.Pipeline, arguments []string, stateDir string,
+) (*stream.Ride, error) {
+	if err := a.adoptReading(ctx, pipeline); err != nil {
+		return nil, err
+	}
+	ids, err := ridesNamed(arguments, a.file.JoinOn)
+	if err != nil {
+		return nil, usageError{err}
+	}
 	stopped := &stream.Checkpoints{StateDir: stateDir}
-	if a.reference != "" {
-		var err error
+	if a.reference != "" || a.file.Derive != nil {
 		if stopped.Atlas, err = a.loadAtlas(); err != nil {
-			return err
+			return nil, err
 		}
 	}
+	ride, err := pipeline.Ride(ctx, ids[0], stopped)
+	if errors.Is(err, operators.ErrUnknownRide) && len(ids) > 1 {
+		return pipeline.Ride(ctx, ids[1], stopped)
+	}
+	return ride, err
+}
+
+func (a *app) ride(ctx context.Context, arguments []string, stateDir string) error {
 	return a.withPipeline(ctx, natsOnly, func(pipeline *stream.Pipeline) error {
-		ride, err := pipeline.Ride(ctx, id, stopped)
+		ride, err := a.findRide(ctx, pipeline, arguments, stateDir)
 		if errors.Is(err, operators.ErrUnknownRide) {
 			return fmt.Errorf(`%w: it has not come, or is older than --remember; "tipstream query" reads the lake`, err)
 		} else if err != nil {
@@ -120,7 +156,7 @@ func rideRows(found *operators.Found) [][]any {
 	if found.Ride == nil {
 		return rows
 	}
-	for _, column := range event.PredictionColumns {
+	for _, column := range slices.Concat(event.PredictionColumns, event.OwnPredictionColumns) {
 		if field := column.Field(found.Ride); !field.Null() {
 			rows = append(rows, []any{column.Name, string(field.AppendTo(nil))})
 		}

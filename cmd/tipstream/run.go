@@ -64,7 +64,7 @@ func (a *app) run(ctx context.Context, flags runFlags, arguments []string) (err 
 	}
 	var out *outTable[event.Prediction]
 	if flags.out != "" {
-		if out, err = createTable(a, flags.out, event.PredictionColumns, paths); err != nil {
+		if out, err = createTable(a, flags.out, a.predictionColumns(), paths); err != nil {
 			return err
 		}
 		defer out.discard()
@@ -167,6 +167,7 @@ func (a *app) runFiles(p *processor, inputs *files, flags runFlags, out *outTabl
 	collector := &replay.Collector{
 		NATS:   p.NATS,
 		Plan:   plan,
+		JoinOn: a.file.JoinOn,
 		Recipe: batch.Recipe{Model: p.Model(), Atlas: p.Atlas(), OwnZones: plan.OwnZones},
 		Pinned: flags.processor.model != "",
 	}

@@ -115,11 +115,49 @@ func (a *app) messagePrinter(out io.Writer, feed broker.Feed) func(data []byte) 
 			return err
 		})
 	case a.format == formatCSV:
-		rows, err := table.NewWriter(out, table.CSV, event.PredictionColumns)
-		return decoding(func(p *event.Prediction) error { return cmp.Or(err, rows.Write(p), rows.Close()) })
+		return decoding((&rideCSV{app: a, out: out}).print)
 	default:
 		return decoding((&rideLines{out: out, withRevision: feed == broker.Revised}).print)
 	}
+}
+
+// rideCSV prints rides as CSV, each at once.
+type rideCSV struct {
+	app *app
+	out io.Writer
+
+	columns event.Columns[event.Prediction]
+	rows    table.Writer[event.Prediction]
+	warned  bool
+}
+
+func (c *rideCSV) print(ride *event.Prediction) error {
+	own := ownColumnsOf(ride)
+	if c.rows == nil {
+		if err := c.begin(own); err != nil {
+			return err
+		}
+	}
+	for _, name := range own {
+		if c.columns.Index(name) < 0 && !c.warned {
+			c.warned = true
+			c.app.notef("later rides have %s, which the header lacks: give the pipeline's --config, or --format json", name)
+		}
+	}
+	if err := c.rows.Write(ride); err != nil {
+		return err
+	}
+	return c.rows.Close()
+}
+
+// begin writes the header. Without the pipeline file, only the first ride can say what that must have.
+func (c *rideCSV) begin(ofFirstRide []string) (err error) {
+	if len(ofFirstRide) > 0 && len(c.app.file.OwnColumns()) == 0 {
+		ofFirstRide = append(ofFirstRide, "attributes") // There is a file, and not every ride need have them.
+	}
+	c.columns = c.app.predictionColumns(ofFirstRide...)
+	c.rows, err = table.NewWriter(c.out, table.CSV, c.columns)
+	return err
 }
 
 func decoding[T any](show func(*T) error) func(data []byte) error {

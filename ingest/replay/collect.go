@@ -7,15 +7,19 @@ import (
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/ingest/batch"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/rejects"
 )
 
 // Collector reads back the predictions of a plan's files.
 type Collector struct {
 	NATS *broker.NATS
 	Plan *ingest.Plan
+	// JoinOn is the pipeline's, and tells which ride a rejected record is of.
+	JoinOn decode.JoinKey
 	// Recipe is what the worker scores with. Pinned is set if the user named its model.
 	Recipe batch.Recipe
 	Pinned bool
@@ -24,7 +28,7 @@ type Collector struct {
 // All passes every prediction to write. If some were made earlier, with another model or other
 // reference data, it returns a *[batch.MismatchError], and what was written must be discarded.
 func (c *Collector) All(ctx context.Context, write func(*event.Prediction) error) error {
-	rides, err := selectRides(ctx, c.NATS, c.Plan.Replays())
+	rides, err := c.selectRides(ctx)
 	if err != nil {
 		return err
 	}
@@ -37,7 +41,7 @@ func (c *Collector) All(ctx context.Context, write func(*event.Prediction) error
 
 // Some offers predictions until it is told that they are enough, and checks those as All does.
 func (c *Collector) Some(ctx context.Context, offer func(*event.Prediction) (enough bool)) error {
-	rides, err := selectRides(ctx, c.NATS, c.Plan.Replays())
+	rides, err := c.selectRides(ctx)
 	if err != nil {
 		return err
 	}
@@ -108,9 +112,10 @@ type selection struct {
 	dropped bool // the stream no longer reaches back to after
 }
 
-// selectRides finds the rides of some replays. One that the pipeline had already was predicted
+// selectRides finds the rides of the plan's replays. One that the pipeline had already was predicted
 // before them, and is known by its duplicates.
-func selectRides(ctx context.Context, nats *broker.NATS, replays []broker.Replay) (selection, error) {
+func (c *Collector) selectRides(ctx context.Context) (selection, error) {
+	nats, replays := c.NATS, c.Plan.Replays()
 	replayed := func(origin broker.Origin) bool {
 		return slices.ContainsFunc(replays, func(r broker.Replay) bool { return r.ID == origin.Replay })
 	}
@@ -119,7 +124,7 @@ func selectRides(ctx context.Context, nats *broker.NATS, replays []broker.Replay
 	if err != nil {
 		return selection{}, err
 	}
-	repeated, err := repeatedRides(ctx, nats, after, replayed)
+	repeated, err := c.repeatedRides(ctx, after, replayed)
 	if err != nil {
 		return selection{}, err
 	}
@@ -137,21 +142,24 @@ func selectRides(ctx context.Context, nats *broker.NATS, replays []broker.Replay
 	}, nil
 }
 
-func repeatedRides(
-	ctx context.Context, nats *broker.NATS, after uint64, replayed func(broker.Origin) bool,
+func (c *Collector) repeatedRides(
+	ctx context.Context, after uint64, replayed func(broker.Origin) bool,
 ) (map[event.ID]bool, error) {
+	nats := c.NATS
+	topic := decode.Topic{Mapping: decode.Mapping{JoinOn: c.JoinOn}}
+	reader := rejects.NewReader([2]decode.Topic{topic, topic}, nats.OneTopic())
 	repeated := map[event.ID]bool{}
 	for message, err := range nats.Read(ctx, broker.Span{Subject: nats.Subject(broker.Rejects), After: after}) {
 		if err != nil {
 			return nil, err
 		}
 		origin, _ := message.Origin()
-		var reject event.Reject
-		if !replayed(origin) || json.Unmarshal(message.Data, &reject) != nil || reject.Reason != event.Duplicate {
+		reject := rejects.Entry{Side: origin.Receipt.At.Side}
+		if !replayed(origin) || json.Unmarshal(message.Data, &reject.Reject) != nil || reject.Reason != event.Duplicate {
 			continue
 		}
-		if key, err := event.ParseKey(origin.Receipt.At.Side, []byte(reject.Record)); err == nil {
-			repeated[key.ID()] = true
+		if record, err := reader.Read(ctx, &reject, reject.Value()); err == nil {
+			repeated[record.Trip.ID()] = true
 		}
 	}
 	return repeated, nil
