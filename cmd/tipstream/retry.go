@@ -23,9 +23,10 @@ func (a *app) retryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry [FILE]",
 		Short: "Send rejected records to Kafka again, after a fix",
-		Long: `Send the records of rejects to the pipeline's topics again, keyed by medallion. They come
-from the output stream, or from a file that "tipstream rejects list" wrote and you have
-mended. The file - is standard input.
+		Long: `Send the records of rejects to the pipeline's topics again. They come from the output
+stream, or from a file that "tipstream rejects list" wrote and you have mended. The
+file - is standard input. Malformed records are read by the pipeline file in --config,
+so mending that file may be enough.
 
 Duplicates are sent only if --reason names them. A record is left out if its ride has its
 values already, has been given newer ones, or is too old to be revised. One that is still
@@ -64,6 +65,9 @@ func (a *app) retry(ctx context.Context, retry rejects.Retry, flags *rejectFlags
 		if retry.Remember, err = pipeline.Remember(ctx); err != nil {
 			return err
 		}
+		if retry.Reader, err = a.rejectReader(ctx, pipeline, kafka.OneTopic()); err != nil {
+			return err
+		}
 		entries := rejects.FromStream(ctx, pipeline.NATS, filter)
 		if file != nil {
 			entries = rejects.FromFile(file, pipeline.Topics(), filter)
@@ -78,8 +82,25 @@ func (a *app) retry(ctx context.Context, retry rejects.Retry, flags *rejectFlags
 		if err := a.printRetry(result, pipeline.Topics()); err != nil {
 			return err
 		}
-		return a.adviseOnRetry(result)
+		return a.adviseOnRetry(result, retry.Reader.LacksMapping)
 	})
+}
+
+func (a *app) rejectReader(ctx context.Context, pipeline *stream.Pipeline, oneTopic bool) (*rejects.Reader, error) {
+	if err := a.adoptReading(ctx, pipeline); err != nil {
+		return nil, err
+	}
+	mapped, err := pipeline.Mapped(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, err := a.topics()
+	if err != nil {
+		return nil, err
+	}
+	reader := rejects.NewReader(topics, oneTopic)
+	reader.LacksMapping = mapped && !a.flags.Changed("config") && a.file.Digest() == ""
+	return reader, nil
 }
 
 // withTopics opens the pipeline that withBrokers finds, and the topics that it reads.
@@ -175,7 +196,7 @@ func (a *app) printRetry(result *rejects.Result, topics [2]string) error {
 }
 
 // adviseOnRetry says how to send what was left out. It returns an error if any record needs mending.
-func (a *app) adviseOnRetry(result *rejects.Result) error {
+func (a *app) adviseOnRetry(result *rejects.Result, lacksMapping bool) error {
 	if result.Count(rejects.Duplicate) > 0 {
 		a.notef("to send duplicates, give --reason duplicate")
 	}
@@ -184,6 +205,9 @@ func (a *app) adviseOnRetry(result *rejects.Result) error {
 	}
 	if result.Count(rejects.Forgotten) > 0 {
 		a.notef("to send the records of forgotten rides, which may then be counted twice, give --force")
+	}
+	if malformed := result.Count(rejects.Malformed); malformed > 0 && lacksMapping {
+		return errors.New(counted(malformed, "record") + " cannot be read without the pipeline's --config")
 	}
 	unfit := result.Count(rejects.Malformed) + result.Count(rejects.Truncated)
 	if unfit == 0 {

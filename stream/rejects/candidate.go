@@ -6,24 +6,63 @@ import (
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
+	"github.com/tipstream/tipstream/stream/broker"
 )
 
 // candidate is a record that can be read. Its entry has no copy of it.
 type candidate struct {
-	entry Entry
-	key   event.Key
-	value []byte
+	entry   Entry
+	key     event.Key
+	halves  []broker.Record // to be sent: two, if it is a whole ride
+	offered string          // by offeredBy and packRide
 }
 
-// half returns a ride that has only the record's fields.
-func (c *candidate) half() (ride event.Ride) {
-	// The record has been read before, so this cannot fail.
-	if c.entry.Side == event.Trips {
-		_ = ride.Trip.UnmarshalJSON(c.value)
-	} else {
-		_ = ride.Fare.UnmarshalJSON(c.value)
+// newCandidate takes what a record's value was read as.
+func newCandidate(entry Entry, record *decode.Event, value []byte, oneTopic bool) *candidate {
+	// What we send bypasses the pipeline's mapping, and is read as one half.
+	halves := broker.RecordsOf(record)
+	if record.Verbatim && !oneTopic && len(value) <= broker.MaxPublishBytes {
+		halves[0].JSON = value
 	}
-	return ride
+	if oneTopic {
+		entry.Side = event.Fares // so that the records of a partition have one order
+	}
+	entry.Record, entry.RecordBase64, entry.Detail = "", nil, ""
+	return &candidate{entry, record.Trip.Key, halves, packRide(offeredBy(record))}
+}
+
+// content returns the JSON of all its halves.
+func (c *candidate) content() (content []byte) {
+	for _, half := range c.halves {
+		content = append(content, half.JSON...)
+	}
+	return content
+}
+
+// size returns about how much memory it holds.
+func (c *candidate) size() int {
+	size := len(c.offered)
+	for _, half := range c.halves {
+		size += len(half.JSON)
+	}
+	return size
+}
+
+// offeredBy returns the fields of a record that could change its ride, as a published ride would show them.
+func offeredBy(record *decode.Event) *event.Ride {
+	ride := record.Ride
+	trip := &ride.Trip
+	trip.Attributes = trip.Attributes.With(ride.Fare.Attributes)
+	trip.Dropoff = trip.Dropoff.InPass(event.UnknownPass)
+	trip.Pickup = event.Time{}
+	if trip.RideID == "" { // These are then the key, which a ride may not even show.
+		trip.Medallion, trip.HackLicense = "", ""
+	}
+	if !record.Holds[event.Trips] {
+		trip.Vendor = ""
+	}
+	return &ride
 }
 
 // restoreOrder puts the records of each partition in the order in which they were sent. A fare that waited
@@ -50,7 +89,7 @@ func restoreOrder(batch []candidate) {
 func withoutRepeats(batch []candidate, result *Result) []candidate {
 	seen := [2]map[[sha256.Size]byte]bool{{}, {}}
 	return slices.DeleteFunc(batch, func(c candidate) bool {
-		digest := sha256.Sum256(c.value)
+		digest := sha256.Sum256(c.content())
 		repeated := seen[c.entry.Side][digest]
 		if repeated {
 			result.leaveOut(&c.entry, Known, "an earlier reject has the same record")

@@ -80,6 +80,9 @@ func nextEntry(decoder *json.Decoder, topics [2]string) (Entry, error) {
 }
 
 func sideOf(topic string, topics [2]string) (event.Side, error) {
+	if topics[event.Trips] == topics[event.Fares] && (topic == topics[event.Trips] || topic == event.Trips.String()) {
+		return event.Fares, nil // A file does not say which halves a record has, and most have a fare.
+	}
 	for _, names := range [][2]string{topics, {event.Trips.String(), event.Fares.String()}} {
 		for _, side := range event.Sides {
 			if topic == names[side] {

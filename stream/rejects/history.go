@@ -17,9 +17,19 @@ type history []version
 
 type version struct {
 	published time.Time
-	packed    string // by [event.RideColumns]
+	packed    string // by packRide
 	settled   bool
 	numbered  bool // it has a revision, which releases that could not revise rides did not give
+}
+
+func packRide(ride *event.Ride) string {
+	return string(event.OwnColumns.Pack(event.RideColumns.Pack(nil, ride), ride))
+}
+
+func unpackRide(packed string) *event.Ride {
+	ride := &event.Ride{}
+	event.OwnColumns.Unpack(event.RideColumns.Unpack(packed, ride), ride)
+	return ride
 }
 
 // fewCabs is the most cabs whose subjects are read one by one. For more, reading all rides once is quicker.
@@ -47,7 +57,8 @@ func subjectsOf(nats *broker.NATS, keys []event.Key) []string {
 			medallion = ""
 		}
 		subjects[nats.RideSubject(broker.AnyRide, medallion)] = true
-		if len(subjects) > fewCabs {
+		// A ride with a ride_id may have been published under any medallion, and under several.
+		if len(subjects) > fewCabs || key.RideID != "" {
 			return []string{nats.Subject(broker.AnyRide)}
 		}
 	}
@@ -66,12 +77,12 @@ func addVersions(ctx context.Context, nats *broker.NATS, subject string, end uin
 			continue
 		}
 		var ride event.Prediction
-		if err := event.PredictionColumns.ParseJSON(message.Data, &ride); err != nil {
+		if err := ride.UnmarshalJSON(message.Data); err != nil {
 			continue
 		}
 		to[origin.Receipt.ID] = append(versions, version{
 			published: time.Unix(0, message.Stamp),
-			packed:    string(event.RideColumns.Pack(nil, &ride.Ride)),
+			packed:    packRide(&ride.Ride),
 			settled:   ride.Settled.Value,
 			numbered:  ride.Revision.Valid,
 		})
@@ -81,39 +92,34 @@ func addVersions(ctx context.Context, nats *broker.NATS, subject string, end uin
 
 // at returns the ride as it stood at a time. All of it is null if it had not been published.
 func (h history) at(t time.Time) *event.Ride {
-	ride := &event.Ride{}
 	for _, v := range slices.Backward(h) {
 		if !v.published.After(t) {
-			event.RideColumns.Unpack(v.packed, ride)
-			break
+			return unpackRide(v.packed)
 		}
 	}
-	return ride
+	return &event.Ride{}
 }
 
 // objection says why a record that was rejected at a time should not be sent now, and is empty if it should.
-// The half is a ride whose other half is null.
+// The record is a ride that has only the values which it offers.
 //
 // The join takes a retried record for the newest word on its ride. So the record must not overwrite a value
 // that the ride has been given since. It may fill a null, or replace what the ride had all along.
-func (h history) objection(half event.Ride, rejected time.Time) (why Why, cause string) {
+func (h history) objection(record *event.Ride, rejected time.Time) (why Why, cause string) {
 	if len(h) == 0 {
 		return "", ""
 	}
 	then, now := h.at(rejected), h.at(h[len(h)-1].published)
-	half.Trip.Key = event.Key{}
-	half.Trip.Dropoff = half.Trip.Dropoff.InPass(event.UnknownPass) // as rides are published
-	if half.Fare.Tip.Valid && !now.Fare.Tip.Valid {
+	if record.Fare.Tip.Valid && !now.Fare.Tip.Valid {
 		now.Fare.Total = event.Money{} // A total without the tip is older than one with it.
 	}
 	differs := false
-	for _, column := range event.RideColumns {
-		offered, current := column.Field(&half), column.Field(now)
-		if offered.Null() || same(offered, current) {
+	for _, f := range offeredFields(record, then, now) {
+		if same(f.offered, f.now) {
 			continue
 		}
-		if !current.Null() && !same(current, column.Field(then)) {
-			return Superseded, "its ride has been given another " + column.Name + " since"
+		if !f.now.Null() && !same(f.now, f.then) {
+			return Superseded, "its ride has been given another " + f.name + " since"
 		}
 		differs = true
 	}
@@ -121,6 +127,32 @@ func (h history) objection(half event.Ride, rejected time.Time) (why Why, cause 
 		return Known, "its ride has all its values already"
 	}
 	return "", ""
+}
+
+// offeredField is a value of a record, with what its ride had at the rejection and has now.
+type offeredField struct {
+	name               string
+	offered, then, now event.Value
+}
+
+var plainColumns = slices.Concat(event.RideColumns, event.OwnColumns.Only("ride_id"))
+
+// offeredFields takes each attribute for a field, since a ride also has those of its other half and derived ones.
+func offeredFields(record, then, now *event.Ride) (fields []offeredField) {
+	for _, column := range plainColumns {
+		if offered := column.Field(record); !offered.Null() {
+			fields = append(fields, offeredField{column.Name, offered, column.Field(then), column.Field(now)})
+		}
+	}
+	if record.Trip.Attributes == "" {
+		return fields
+	}
+	offered, had, has := record.Trip.Attributes.Map(), then.Trip.Attributes.Map(), now.Trip.Attributes.Map()
+	for _, name := range slices.Sorted(maps.Keys(offered)) {
+		in := func(values map[string]string) event.Value { return new(event.Text(values[name])) }
+		fields = append(fields, offeredField{"attributes." + name, in(offered), in(had), in(has)})
+	}
+	return fields
 }
 
 // forgotten reports whether the join can no longer revise the ride, if it remembers those that settled from

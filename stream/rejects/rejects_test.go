@@ -124,17 +124,17 @@ func TestARecordMustNotUndoALaterChange(t *testing.T) {
 		for i, fields := range []string{c.before, c.after} {
 			if ride := rideOf(fields); fields != "" {
 				published := rejected.Add(time.Duration(2*i-1) * time.Second)
-				h = append(h, version{published: published, packed: string(event.RideColumns.Pack(nil, &ride))})
+				h = append(h, version{published: published, packed: packRide(&ride)})
 			}
 		}
-		why, _ := h.objection(rideOf(c.record), rejected)
+		why, _ := h.objection(new(rideOf(c.record)), rejected)
 		assert.Equal(t, c.want, why, name)
 	}
 }
 
 func TestARideThatMayBeForgottenIsNotSentAgain(t *testing.T) {
 	retry := Retry{Remember: 24 * time.Hour}
-	packed := string(event.RideColumns.Pack(nil, &event.Ride{}))
+	packed := packRide(&event.Ride{})
 	ago := func(hours time.Duration, settled bool) version {
 		return version{published: time.Now().Add(-hours * time.Hour), packed: packed, settled: settled, numbered: true}
 	}
@@ -153,8 +153,8 @@ func TestARideThatMayBeForgottenIsNotSentAgain(t *testing.T) {
 		"an older release settled it": {event.Duplicate, history{unnumbered}, Forgotten},
 	} {
 		fare := candidate{
-			entry: Entry{Time: time.Now(), Reject: event.Reject{Reason: c.reason}, Side: event.Fares},
-			value: []byte(`{"fare_amount":12}`),
+			entry:   Entry{Time: time.Now(), Reject: event.Reject{Reason: c.reason}, Side: event.Fares},
+			offered: packRide(&event.Ride{Fare: event.Fare{Amount: event.Dollars(12)}}),
 		}
 		why, _ := retry.objection(&fare, c.ride)
 		assert.Equal(t, c.want, why, name)

@@ -22,7 +22,7 @@ const (
 type Result struct {
 	DryRun  bool       `json:"dry_run"`
 	Trips   int64      `json:"trips"`    // that were sent
-	Fares   int64      `json:"fares"`    // that were sent
+	Fares   int64      `json:"fares"`    // that were sent; a whole ride counts as both
 	LeftOut []*LeftOut `json:"left_out"` // the commonest first
 
 	kinds tally[LeftOut]

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -23,10 +24,12 @@ const (
 	batchBytes   = 64 << 20
 )
 
-// Retry publishes rejected records again, keyed by medallion.
+// Retry publishes rejected records again, keyed as the pipeline joins them.
 type Retry struct {
 	NATS  *broker.NATS
 	Kafka *broker.Kafka // with the pipeline's topics
+	// Reader reads the records as the pipeline would now.
+	Reader *Reader
 	// Remember is how long the pipeline can revise a ride that has settled.
 	Remember time.Duration
 
@@ -55,12 +58,15 @@ func (r *Retry) Run(ctx context.Context, entries Entries) (*Result, error) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return result, err
 		}
-		next, ok := r.examine(ctx, entry, result)
-		if !ok {
+		next, err := r.examine(ctx, entry, result)
+		if err != nil {
+			return result, err
+		}
+		if next == nil {
 			continue
 		}
-		batch = append(batch, next)
-		size += len(next.value)
+		batch = append(batch, *next)
+		size += next.size()
 		if len(batch) == batchRecords || size >= batchBytes {
 			if err := r.retryBatch(ctx, batch, end, result); err != nil {
 				return result, err
@@ -71,24 +77,29 @@ func (r *Retry) Run(ctx context.Context, entries Entries) (*Result, error) {
 	return result, r.retryBatch(ctx, batch, end, result)
 }
 
-// examine is not ok, and has counted why, if the record is unfit to send whatever its ride is like.
-func (r *Retry) examine(ctx context.Context, entry Entry, result *Result) (_ candidate, ok bool) {
+// examine returns nil, and has counted why, if the record is unfit to send whatever its ride is like.
+func (r *Retry) examine(ctx context.Context, entry Entry, result *Result) (*candidate, error) {
 	if entry.Reason == event.Duplicate && !r.Duplicates {
 		result.leaveOut(&entry, Duplicate, "it was rejected as a duplicate")
-		return candidate{}, false
+		return nil, nil
 	}
 	value, err := r.wholeValue(ctx, &entry)
 	if err != nil {
 		result.leaveOut(&entry, Truncated, "the reject has only the start of it, and "+err.Error())
-		return candidate{}, false
+		return nil, nil
 	}
-	if _, err := broker.NewRecord(entry.Side, value); err != nil {
+	record, err := r.Reader.Read(ctx, &entry, value)
+	switch {
+	case err == nil:
+		return newCandidate(entry, record, value, r.Reader.oneTopic), nil
+	case errors.Is(err, decode.ErrUnavailable):
+		return nil, fmt.Errorf("reading %s: %w", entry.Place(), err)
+	case errors.Is(err, decode.ErrNoRide):
+		result.leaveOut(&entry, Known, "it holds no ride")
+	default:
 		result.leaveOut(&entry, Malformed, causeOf(event.Malformed, err.Error()))
-		return candidate{}, false
 	}
-	key, _ := event.ParseKey(entry.Side, value) // It has just been read.
-	entry.Record, entry.RecordBase64, entry.Detail = "", nil, ""
-	return candidate{entry, key, value}, true
+	return nil, nil
 }
 
 var errGone = errors.New("Kafka has no record at its offset that starts so") //nolint:staticcheck // a name
@@ -122,13 +133,14 @@ func (r *Retry) retryBatch(ctx context.Context, batch []candidate, end uint64, r
 			return err
 		}
 	}
-	if !r.DryRun && len(batch) > 0 {
-		if err := r.send(ctx, batch); err != nil {
+	records := r.recordsOf(batch)
+	if !r.DryRun && len(records) > 0 {
+		if err := r.send(ctx, records); err != nil {
 			return err
 		}
 	}
-	for i := range batch {
-		if batch[i].entry.Side == event.Trips {
+	for i := range records {
+		if records[i].Side == event.Trips {
 			result.Trips++
 		} else {
 			result.Fares++
@@ -159,7 +171,7 @@ func (r *Retry) withoutObjections(
 
 // objection says why a record should not be sent, given its ride's history. It is empty if it should.
 func (r *Retry) objection(c *candidate, ride history) (why Why, cause string) {
-	if why, cause = ride.objection(c.half(), c.entry.Time); why != "" {
+	if why, cause = ride.objection(unpackRide(c.offered), c.entry.Time); why != "" {
 		return why, cause
 	}
 	switch {
@@ -171,14 +183,19 @@ func (r *Retry) objection(c *candidate, ride history) (why Why, cause string) {
 	return "", ""
 }
 
-func (r *Retry) send(ctx context.Context, batch []candidate) error {
-	records := make([]broker.Record, len(batch))
-	for i, c := range batch {
-		records[i] = broker.Record{Side: c.entry.Side, Medallion: c.key.Medallion, JSON: c.value}
-		if c.entry.Replay && !r.Live {
-			records[i].Row.Replay = retriedHistory
+func (r *Retry) recordsOf(batch []candidate) (records []broker.Record) {
+	for i := range batch {
+		for _, half := range batch[i].halves {
+			if batch[i].entry.Replay && !r.Live {
+				half.Row.Replay = retriedHistory
+			}
+			records = append(records, half)
 		}
 	}
+	return records
+}
+
+func (r *Retry) send(ctx context.Context, records []broker.Record) error {
 	publisher, err := r.Kafka.Publisher(ctx)
 	if err != nil {
 		return err
