@@ -228,3 +228,9 @@ func (p *Pipeline) Reading(ctx context.Context) (timeZone string, joinOn decode.
 	identity, err := p.store.Identity(ctx)
 	return cmp.Or(identity.TimeZone, event.NewYork), identity.JoinOn, err
 }
+
+// Mapped reports whether the pipeline needs a pipeline file, or --times, to read its topics.
+func (p *Pipeline) Mapped(ctx context.Context) (bool, error) {
+	identity, err := p.store.Identity(ctx)
+	return identity.Mapping != "", err
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -12,9 +13,9 @@ import (
 
 const (
 	fleetFile = "time_zone: Asia/Tokyo\njoin_on: ride_id\nfiles: {keep: [fleet]}\nattributes: {long: trip_distance > 10}\n"
-	fleetRows = "ride_id,medallion,pickup_datetime,trip_distance,fare_amount,tip_amount,payment_type,fleet\n" +
-		"R1,A,2025-01-01 10:00:00,12,30,5,CRD,north\n" +
-		"R2,B,2025-01-01 11:00:00,1,6,1,CRD,\n"
+	fleetRows = "ride_id,medallion,hack_license,pickup_datetime,trip_distance,fare_amount,tip_amount,payment_type,fleet\n" +
+		"R1,A,D1,2025-01-01 10:00:00,12,30,5,CRD,north\n" +
+		"R2,B,D1,2025-01-01 11:00:00,1,6,1,CRD,\n"
 	withFleetFile = "--config=fleet.yaml"
 )
 
@@ -43,7 +44,7 @@ func TestOutputsHaveOwnColumnsOnlyIfTheFileAsks(t *testing.T) {
 		assert.Equal(t, "R1,north\nR2,", s.ask("SELECT ride_id, attributes['fleet'] FROM 'out.parquet' ORDER BY 1"), command)
 	}
 	// The pipeline has these rides, and knows them by their duplicates.
-	s.write("again.csv", fleetRows+"R3,C,2025-01-01 12:00:00,1,6,1,CRD,south\n")
+	s.write("again.csv", fleetRows+"R3,C,D1,2025-01-01 12:00:00,1,6,1,CRD,south\n")
 	s.ok("run", "again.csv", withFleetFile, "--out=out.csv")
 	assert.Equal(t, 4, strings.Count(s.read("out.csv"), "\n"))
 	assert.Contains(t, s.read("out.csv"), `,R1,"{""fleet"":""north"",""long"":""true""}"`+"\n")
@@ -61,10 +62,14 @@ func TestALakeGainsOwnColumnsAndKeepsItsZone(t *testing.T) {
 	s.ok("score", "fleet.csv", "--lake", withFleetFile)
 	assert.Equal(t, "north,1,1\n,301,1", s.ask(fleets))
 	assert.Contains(t, s.ok("sample", "--by=attributes.fleet"), `"ride_id":"R1","attributes":{"fleet":"north","long":"true"}}`)
-	s.ok("train", "--kind=linear", "--features=fare_amount", "--out=model.json")
-	s.write("again.csv", fleetRows+"R3,C,2025-01-01 12:00:00,1,6,1,CRD,south\n")
+	more := fleetRows
+	for n := range 300 {
+		more += fmt.Sprintf("N%d,C,D1,2025-01-02 12:%02d:00,1,%d,%d,CRD,south\n", n, n/5, 6+n%20, n%4)
+	}
+	s.write("again.csv", more)
 	again := s.ends(0, s.start("score", "again.csv", "--lake", withFleetFile))
 	assert.Contains(t, again.stderr.String(), "2 of these rides were already in the lake")
+	s.ok("train", "--kind=linear", "--features=fare_amount", "--out=model.json")
 
 	const zone = "SELECT current_setting('TimeZone')"
 	assert.Equal(t, "Asia/Tokyo", s.ask(zone))
