@@ -125,6 +125,10 @@ func (j JoinKey) rideID(ride *event.Ride) (string, error) {
 		}
 		values[i] = barEscaper.Replace(string(field.AppendTo(nil)))
 	}
+	// A record that we wrote has the whole of it as its ride_id already.
+	if j[0] == rideID && strings.HasSuffix(ride.Trip.RideID, "|"+strings.Join(values[1:], "|")) {
+		return ride.Trip.RideID, nil
+	}
 	var id event.Text
 	if err := id.Parse([]byte(strings.Join(values, "|"))); err != nil {
 		return "", &event.FieldError{Column: rideID, Err: err}

@@ -35,7 +35,8 @@ func examine(
 ) (*candidate, *Result, error) {
 	retry := Retry{Reader: NewReader([2]decode.Topic{topic, topic}, whole), Duplicates: true}
 	result := newResult(true)
-	c, err := retry.examine(t.Context(), Entry{Reject: event.Reject{Reason: reason, Record: record}, Side: event.Fares}, result)
+	entry := Entry{Reject: event.Reject{Reason: reason, Record: record}, Side: event.Fares}
+	c, err := retry.examine(t.Context(), entry, result)
 	return c, result, err
 }
 
@@ -103,7 +104,8 @@ func (registryThatIsDown) Read(context.Context, []byte, *decode.Record) error {
 }
 
 func TestARecordIsMalformedOnlyByItsOwnFault(t *testing.T) {
-	_, result, err := examine(t, twoTopics, decode.Topic{Schemas: registryThatIsDown{}}, event.Malformed, "\x00\x00\x00\x00\x01x")
+	avro := decode.Topic{Schemas: registryThatIsDown{}}
+	_, result, err := examine(t, twoTopics, avro, event.Malformed, "\x00\x00\x00\x00\x01x")
 	require.ErrorIs(t, err, decode.ErrUnavailable)
 	assert.Empty(t, result.LeftOut)
 
@@ -151,10 +153,20 @@ func TestARideWithAnIDIsFoundUnderEveryMedallion(t *testing.T) {
 		if medallion == "B" {
 			kind = event.Revised
 		}
-		publish(t, output, output.RideSubject(broker.Revised, medallion), event.RideReceipt(kind, &ride), ride.AppendJSON(nil))
+		subject := output.RideSubject(broker.Revised, medallion)
+		publish(t, output, subject, event.RideReceipt(kind, &ride), ride.AppendJSON(nil))
 	}
 	histories, err := readHistories(t.Context(), output, []event.Key{key}, 2)
 	require.NoError(t, err)
 	require.Len(t, histories[key.ID()], 2)
 	assert.Equal(t, event.Key{RideID: "R1", Medallion: "B"}, unpackRide(histories[key.ID()][1].packed).Trip.Key)
+}
+
+func TestAKeyOfSeveralFieldsIsMadeOnlyOnce(t *testing.T) {
+	topic := decode.Topic{Mapping: decode.Mapping{JoinOn: decode.JoinKey{"ride_id", "medallion"}}}
+	first, _, err := examine(t, twoTopics, topic, event.Malformed, `{"ride_id":"7","medallion":"A","fare_amount":5}`)
+	require.NoError(t, err)
+	again, _, err := examine(t, twoTopics, topic, event.Unmatched, string(first.content()))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"7|A", "7|A"}, []string{first.key.RideID, again.key.RideID})
 }
