@@ -72,7 +72,7 @@ func TestRejectsAreSummedUpAndListed(t *testing.T) {
 	s.serve("run")
 	assert.JSONEq(t, `{"total":0,"causes":[],"latest":[]}`, s.ok("rejects"))
 	assert.Contains(t, s.ok("rejects", "--format=table"), "no such rejects")
-	s.produce(event.Fares, "", fareOf("A", `"$1"`), fareOf("B", `"$2"`), fareOf("C", `"$3"`))
+	s.produce(event.Fares, "", fareOf("A", `"§1"`), fareOf("B", `"§2"`), fareOf("C", `"§3"`))
 	s.awaitRejects(3)
 	s.produce(event.Trips, "", aTrip, aTrip, "\x1b[2J\u202e")
 	s.awaitRejects(5)
@@ -90,7 +90,7 @@ func TestRejectsAreSummedUpAndListed(t *testing.T) {
 
 	between := all[3].Time.Format(time.RFC3339Nano)
 	for filter, want := range map[string]int64{
-		"--reason=duplicate": 1, "--reason=duplicate,malformed": 5, "--topic=trips": 2, "--detail=$2": 1,
+		"--reason=duplicate": 1, "--reason=duplicate,malformed": 5, "--topic=trips": 2, "--detail=§2": 1,
 		"--since=" + between: 2, "--until=" + between: 3, "--since=1d": 5, "--until=12h": 0, "--since=9999": 0,
 	} {
 		assert.Equal(t, want, s.rejectSummary(filter).Total, filter)
@@ -123,7 +123,7 @@ func TestMendedRecordsAreRetriedFromAFile(t *testing.T) {
 	s := newShell(t).withBrokers()
 	s.serve("run")
 	s.produce(event.Trips, "", halfOf("A", aTrip), halfOf("B", aTrip), halfOf("C", aTrip), halfOf("C", aTrip))
-	s.produce(event.Fares, "", fareOf("A", `"$1"`), fareOf("B", `"$2"`), fareOf("C", `"$3"`))
+	s.produce(event.Fares, "", fareOf("A", `"§1"`), fareOf("B", `"§2"`), fareOf("C", `"§3"`))
 	s.awaitRejects(4)
 	assert.Equal(t, "0 trips, 0 fares, 3 malformed, 1 duplicate", s.retry(1, ""))
 	assert.Contains(t, s.fails(1, "rejects", "retry"), "3 records must be mended first")
@@ -131,7 +131,7 @@ func TestMendedRecordsAreRetriedFromAFile(t *testing.T) {
 	// Meanwhile, the producer has sent a newer fare of one ride.
 	s.produce(event.Fares, "", fareOf("C", "30"))
 	s.awaitPredictions(1)
-	mended := strings.ReplaceAll(s.ok("rejects", "list", "--reason=malformed"), "$", "")
+	mended := strings.ReplaceAll(s.ok("rejects", "list", "--reason=malformed"), "§", "")
 	s.write("mended.jsonl", mended)
 	s.write("broken.jsonl", mended+"{oops\n")
 	assert.Contains(t, s.fails(1, "rejects", "retry", "broken.jsonl"), "reject 4 of the file")
@@ -175,12 +175,12 @@ func TestTheHalvesOfAForgottenRideAreNotRetried(t *testing.T) {
 	s := newShell(t).withBrokers()
 	s.serve("run", "--remember=1ms")
 	with := func(half, fields string) string { return strings.Replace(half, "}", ","+fields+"}", 1) }
-	s.produce(event.Trips, "", aTrip, with(aTrip, `"passenger_count":"$2"`))
-	s.produce(event.Fares, "", with(aFare, `"tip_amount":1`), with(aFare, `"tolls_amount":"$5"`))
+	s.produce(event.Trips, "", aTrip, with(aTrip, `"trip_time_in_secs":"§2"`))
+	s.produce(event.Fares, "", with(aFare, `"tip_amount":1`), with(aFare, `"tolls_amount":"§5"`))
 	s.awaitRejects(2)
 	s.awaitStatus(func(status stream.Status) bool { return status.Settled == 1 && status.Remembered.Rides == 0 })
 
-	mended := strings.ReplaceAll(s.ok("rejects", "list"), "$", "")
+	mended := strings.ReplaceAll(s.ok("rejects", "list"), "§", "")
 	assert.Equal(t, "0 trips, 0 fares, 2 forgotten", s.retry(0, mended, "-"))
 	assert.Equal(t, "1 trips, 1 fares", s.retry(0, mended, "-", "--force", "--dry-run"))
 }
