@@ -17,7 +17,8 @@ func TestPythonReadsAndRewritesOwnColumns(t *testing.T) {
 	s.ok("generate", "--rides=300", "--out=old", "--start=2025-01-01")
 	s.ok("score", "old")
 	s.ok("score", "fleet.csv", withFleetFile)
-	const own = `print(rows().num_rows, sorted((r["ride_id"], r["attributes"]) for r in rows().to_pylist() if r["ride_id"]))`
+	const own = `found = rows().to_pylist()
+print(len(found), sorted((r["ride_id"], r["attributes"]) for r in found if r["ride_id"]))`
 	const want = "302 [('R1', [('fleet', 'north')]), ('R2', None)]"
 	assert.Equal(t, want, s.change(own))
 
@@ -33,5 +34,6 @@ t.update({"note": "ride_id"})`)
 		}
 	}
 	assert.Equal(t, "302 [('R1', [('fleet', 'north')]), ('R2', [('fleet', 'south')])]", s.change(own))
-	assert.Equal(t, "R1,north\nR2,south", s.ask("SELECT note, attributes['fleet'] FROM rides WHERE ride_id > '' ORDER BY 1"))
+	assert.Equal(t, "R1,north\nR2,south",
+		s.ask("SELECT note, attributes['fleet'] FROM rides WHERE ride_id > '' ORDER BY 1"))
 }

@@ -41,7 +41,8 @@ func TestOutputsHaveOwnColumnsOnlyIfTheFileAsks(t *testing.T) {
 
 	for _, command := range []string{"score", "run", "convert"} {
 		s.ok(command, "fleet.csv", withFleetFile, "--out=out.parquet")
-		assert.Equal(t, "R1,north\nR2,", s.ask("SELECT ride_id, attributes['fleet'] FROM 'out.parquet' ORDER BY 1"), command)
+		assert.Equal(t, "R1,north\nR2,",
+			s.ask("SELECT ride_id, attributes['fleet'] FROM 'out.parquet' ORDER BY 1"), command)
 	}
 	// The pipeline has these rides, and knows them by their duplicates.
 	s.write("again.csv", fleetRows+"R3,C,D1,2025-01-01 12:00:00,1,6,1,CRD,south\n")
@@ -61,7 +62,8 @@ func TestALakeGainsOwnColumnsAndKeepsItsZone(t *testing.T) {
 
 	s.ok("score", "fleet.csv", "--lake", withFleetFile)
 	assert.Equal(t, "north,1,1\n,301,1", s.ask(fleets))
-	assert.Contains(t, s.ok("sample", "--by=attributes.fleet"), `"ride_id":"R1","attributes":{"fleet":"north","long":"true"}}`)
+	assert.Contains(t, s.ok("sample", "--by=attributes.fleet"),
+		`"ride_id":"R1","attributes":{"fleet":"north","long":"true"}}`)
 	more := fleetRows
 	for n := range 300 {
 		more += fmt.Sprintf("N%d,C,D1,2025-01-02 12:%02d:00,1,%d,%d,CRD,south\n", n, n/5, 6+n%20, n%4)
@@ -100,7 +102,8 @@ func TestARideWithAnIDIsShownWithoutThePipelineFile(t *testing.T) {
 	s.produce(event.Trips, "R1", `{`+key+`,"medallion":"B","hack_license":"D2","trip_distance":11}`)
 	s.ok("subscribe", "revised", "--count=1")
 	s.interrupt(0, worker)
-	assert.Equal(t, "R1,B,D2,true,1", s.ask("SELECT ride_id, medallion, hack_license, attributes['long'], revision FROM rides"))
+	assert.Equal(t, "R1,B,D2,true,1",
+		s.ask("SELECT ride_id, medallion, hack_license, attributes['long'], revision FROM rides"))
 	assert.Contains(t, s.ok("ride", "R1", withFleetFile), `"attributes":{"long":"true"}`)
 }
 

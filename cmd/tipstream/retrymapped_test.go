@@ -37,7 +37,8 @@ func TestACorrectedPipelineFileMendsMalformedRecords(t *testing.T) {
 	s.interrupt(0, worker)
 	s.serve("run", "--config=wrong.yaml", "--shards=2", "--accept=settings")
 
-	assert.Contains(t, s.fails(1, "rejects", "retry", "--dry-run"), "1 record cannot be read without the pipeline's --config")
+	assert.Contains(t, s.fails(1, "rejects", "retry", "--dry-run"),
+		"1 record cannot be read without the pipeline's --config")
 	assert.Equal(t, "1 trips, 0 fares, 1 malformed", s.retry(1, "", "--config=wrong.yaml", "--dry-run"))
 	assert.Equal(t, "1 trips, 0 fares", s.retry(0, "", "--reason=unmatched"))
 	assert.Equal(t, "0 trips, 1 fares", s.retry(0, "", "--reason=malformed", "--config=right.yaml"))

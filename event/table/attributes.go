@@ -19,7 +19,8 @@ func mapNode(name string) schema.Node {
 		"key", parquet.Repetitions.Required, schema.StringLogicalType{}, parquet.Types.ByteArray, -1, -1))
 	entry := schema.FieldList{key, nodeOf("value", new(event.Text))}
 	entries := schema.FieldList{schema.Must(schema.NewGroupNode("key_value", parquet.Repetitions.Repeated, entry, -1))}
-	return schema.Must(schema.NewGroupNodeLogical(name, parquet.Repetitions.Optional, entries, schema.MapLogicalType{}, -1))
+	return schema.Must(schema.NewGroupNodeLogical(
+		name, parquet.Repetitions.Optional, entries, schema.MapLogicalType{}, -1))
 }
 
 // addMap adds a row's attributes to the batches of their two columns.
