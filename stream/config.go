@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
@@ -24,6 +25,8 @@ type Config struct {
 	Topics [2]decode.Topic
 	// MappingDigest stands for them in the pipeline's identity, so that all its workers read alike.
 	MappingDigest string
+	// FilesKeep is set if replays may bring attributes that the topics' own records do not.
+	FilesKeep bool
 	// Shards is fixed when the pipeline is made. Zero means as it was made, or 1.
 	Shards int
 	// CheckpointEvery bounds the work that is done again after a crash.
@@ -72,4 +75,12 @@ func Defaults() Config {
 		LakeEvery:       time.Minute,
 		Log:             slog.Default(),
 	}
+}
+
+// forOurs returns how to read what tipstream has sent to a side's topic. That may be anyone's line,
+// whose own field "attributes" is no reason to give rides a column.
+func (c *Config) forOurs(side event.Side) decode.Topic {
+	ours := c.Topics[side].ForOurs()
+	ours.NoAttributes = !c.FilesKeep && len(c.Topics[event.Trips].Keep)+len(c.Topics[event.Fares].Keep) == 0
+	return ours
 }

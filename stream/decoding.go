@@ -36,9 +36,9 @@ type laneDecoder struct {
 }
 
 func newLaneDecoder(in *input, side event.Side, log *slog.Logger) *laneDecoder {
-	topic, scope := in.topics[side], decode.ScopeOf(side)
+	topic, scope := in.config.Topics[side], decode.ScopeOf(side)
 	d := &laneDecoder{side: side, oneTopic: in.kafka.OneTopic(), unused: in.unused, registry: in.registry}
-	d.ours, d.failure.Logger = topic.ForOurs().NewDecoder(scope), log
+	d.ours, d.failure.Logger = in.config.forOurs(side).NewDecoder(scope), log
 	if d.oneTopic {
 		scope = decode.OfRides
 	}

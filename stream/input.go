@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -33,7 +32,7 @@ type input struct {
 	skipDeleted bool
 	log         *slog.Logger
 
-	topics   [2]decode.Topic
+	config   *Config
 	registry *hindrance
 	unused   *unusedFields
 

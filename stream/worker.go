@@ -96,7 +96,7 @@ func (w *Worker) Atlas() *atlas.Atlas { return w.config.Atlas }
 
 // NewDecoder returns a reader of rides that are only to be scored.
 func (w *Worker) NewDecoder() *decode.Decoder {
-	topic := w.config.Topics[event.Trips].ForOurs()
+	topic := w.config.forOurs(event.Trips)
 	topic.Keep = slices.Concat(topic.Keep, w.config.Topics[event.Fares].Keep)
 	return topic.NewDecoder(decode.OfQuestions)
 }
@@ -221,7 +221,7 @@ func (w *Worker) newTask(term *broker.Term, shard int, disk *hindrance) *task {
 		input: &input{
 			kafka: w.Kafka, layout: w.store.Layout, shard: shard, lanes: term.Shards[shard], guard: w.guard,
 			skipDeleted: w.config.SkipDeleted, log: log,
-			topics: w.config.Topics, registry: &hindrance{}, unused: &unusedFields{log: log},
+			config: &w.config, registry: &hindrance{}, unused: &unusedFields{log: log},
 		},
 		guard: w.guard, retention: w.retention, handover: w.handover, model: w.Model, activity: &w.activity,
 		disk: disk,

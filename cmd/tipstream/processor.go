@@ -135,7 +135,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	if flags.worker.Topics, err = a.topics(); err != nil {
 		return nil, err
 	}
-	flags.worker.MappingDigest = a.file.Digest()
+	flags.worker.MappingDigest, flags.worker.FilesKeep = a.file.Digest(), len(a.file.Files.Keep) > 0
 	flags.worker.StateDir = a.stateDir(flags.worker.StateDir)
 	topics, _ := p.config.Resolve() // The names have been checked.
 	if disk := p.embedded.Disk(topics); disk != nil {

@@ -140,7 +140,8 @@ func (l *Layout) addKept(m *Mapping) {
 	}
 	for cell, name := range l.names {
 		name, isAttribute := strings.CutPrefix(name, "attributes.")
-		if m.Ours && isAttribute && len(name) <= event.MaxTextBytes && len(l.kept) < 2*event.MaxAttributes {
+		fits := len(name) <= event.MaxTextBytes && len(l.kept) < 2*event.MaxAttributes
+		if m.Ours && !m.NoAttributes && isAttribute && fits {
 			l.kept, l.used[cell] = append(l.kept, kept{cell, name}), true
 		}
 	}

@@ -17,8 +17,8 @@ type Mapping struct {
 	Times     Times
 	DateOrder DateOrder
 
-	// Ours is set for records that tipstream wrote, which may bring attributes of their own.
-	Ours bool
+	// Ours is set for records that tipstream sent. They may bring attributes of their own, unless NoAttributes is set.
+	Ours, NoAttributes bool
 }
 
 // plain reports whether a record in our own shape means just what it says.
