@@ -60,7 +60,8 @@ func newOAuthKafka(t *testing.T) *oauthKafka {
 }
 
 func (k *oauthKafka) dial(security broker.KafkaSecurity) (*broker.Kafka, error) {
-	kafka, err := broker.DialKafka(k.t.Context(), broker.Config{Kafka: k.cluster.ListenAddrs(), KafkaSecurity: security})
+	config := broker.Config{Kafka: k.cluster.ListenAddrs(), KafkaSecurity: security}
+	kafka, err := broker.DialKafka(k.t.Context(), config)
 	if err == nil {
 		k.t.Cleanup(kafka.Close)
 	}
@@ -90,7 +91,8 @@ func TestATokenFileIsReadAgainBeforeItsTokenExpires(t *testing.T) {
 	first := "e30." + base64.RawURLEncoding.EncodeToString(claims) + ".hunter1"
 	file := filepath.Join(t.TempDir(), "token")
 	require.NoError(t, os.WriteFile(file, []byte(first+"\n"), 0o600))
-	kafka, err := k.dial(broker.KafkaSecurity{OAuth: broker.OAuth{TokenFile: file, Extensions: []string{"logicalCluster=lkc-1"}}})
+	oauth := broker.OAuth{TokenFile: file, Extensions: []string{"logicalCluster=lkc-1"}}
+	kafka, err := k.dial(broker.KafkaSecurity{OAuth: oauth})
 	require.NoError(t, err)
 	k.workUntilShown(kafka, first)
 	assert.Equal(t, "n,,\x01auth=Bearer "+first+"\x01logicalCluster=lkc-1\x01\x01", k.seen()[0])

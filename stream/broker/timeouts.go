@@ -54,7 +54,9 @@ var eventHubTimeouts = kafkaTimeouts{
 }
 
 // eventHubDomains are those of Azure's public, American government and Chinese clouds.
-var eventHubDomains = []string{".servicebus.windows.net", ".servicebus.usgovcloudapi.net", ".servicebus.chinacloudapi.cn"}
+var eventHubDomains = []string{
+	".servicebus.windows.net", ".servicebus.usgovcloudapi.net", ".servicebus.chinacloudapi.cn",
+}
 
 func (c Config) kafkaTimeouts() kafkaTimeouts {
 	if c.KafkaTimeouts == EventHubTimeouts || c.KafkaTimeouts == "" && slices.ContainsFunc(c.Kafka, isEventHub) {

@@ -84,7 +84,7 @@ type tokenEndpoint struct {
 func newTokenEndpoint(o OAuth) (*tokenEndpoint, error) {
 	address, err := url.Parse(o.URL)
 	if err != nil || address.Scheme != "https" && address.Scheme != "http" || strings.Contains(o.URL, "@") {
-		return nil, errors.New("--kafka-oauth-url must be like https://login.example.com/oauth2/token, with no login in it")
+		return nil, errors.New("--kafka-oauth-url must be like https://login.example.com/token, with no login in it")
 	}
 	if o.Client == "" || o.ClientSecret == "" {
 		return nil, errors.New("--kafka-oauth-url needs both --kafka-oauth-client and a secret, " +
@@ -155,7 +155,8 @@ var oauthErrorCode = regexp.MustCompile(`^(invalid|unauthorized|unsupported|acce
 // explain leaves out the endpoint's own message, which may repeat what it was sent.
 func (e *tokenEndpoint) explain(err error) error {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		reason := strings.TrimSpace(fmt.Sprint(refusal.Response.StatusCode, " ", oauthErrorCode.FindString(refusal.ErrorCode)))
+		code := oauthErrorCode.FindString(refusal.ErrorCode)
+		reason := strings.TrimSpace(fmt.Sprint(refusal.Response.StatusCode, " ", code))
 		return fmt.Errorf("%s answered %s: check the --kafka-oauth-* flags and their secret", e.host, reason)
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {

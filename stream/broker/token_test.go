@@ -32,7 +32,7 @@ func (f *fakeIssuer) RoundTrip(*http.Request) (*http.Response, error) {
 
 func TestTheLifeOfAToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		endpoint, err := newTokenEndpoint(OAuth{URL: "http://127.0.0.1/token", Client: "fleet", ClientSecret: "hunter2"})
+		endpoint, err := newTokenEndpoint(OAuth{URL: "http://127.0.0.1", Client: "fleet", ClientSecret: "hunter2"})
 		require.NoError(t, err)
 		issuer := &fakeIssuer{}
 		endpoint.http.Transport = issuer

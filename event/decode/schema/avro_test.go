@@ -65,7 +65,7 @@ func TestAvroValues(t *testing.T) {
 		{logical("long", "unheard-of"), avro(1), "1"},
 		{cents, avro("\x02\x8a"), "6.50"},
 		{cents, avro("\xfb"), "-0.05"},
-		{`{"type":"fixed","name":"F","size":9,"logicalType":"decimal","scale":1}`, []byte("\x00\x00\x00\x00\x00\x00\x00\x00A"), "6.5"},
+		{`{"type":"fixed","name":"F","size":9,"logicalType":"decimal","scale":1}`, append(make([]byte, 8), 65), "6.5"},
 		{logical("bytes", "big-decimal"), avro(string(avro("\x02\x8a", 2))), "6.50"},
 		{
 			`{"type":"fixed","name":"F","size":16,"logicalType":"uuid"}`, []byte("0123456789abcdef"),
@@ -73,7 +73,7 @@ func TestAvroValues(t *testing.T) {
 		},
 		{`{"type":"array","items":["null","string"]}`, avro(1, 0, -1, 4, 1, `a"`, 0), `[null,"a\""]`},
 		{
-			`{"type":"array","items":` + recordOf("Stop", "at", `"int"`, "tags", `{"type":"map","values":"long"}`) + `}`,
+			`{"type":"array","items":` + recordOf("S", "at", `"int"`, "tags", `{"type":"map","values":"long"}`) + `}`,
 			avro(2, 5, 0, 6, 2, "a", 1, "b", 2, 0, 0), `[{"at":5,"tags":{}},{"at":6,"tags":{"a":1,"b":2}}]`,
 		},
 	} {
@@ -104,22 +104,25 @@ func TestAvroNamesFieldsWithinOthers(t *testing.T) {
 	reader := readerOf(t, decode.Avro, nestedAvro)
 	assert.Equal(t, map[string]string{"cab.id": "7A21", "cab.next": "", "spare": "", "tags.fleet": "north"},
 		fieldsOf(t, reader, avro("7A21", 0, 0, 1, "fleet", 1, "north", 0)))
-	assert.Equal(t, map[string]string{"cab.id": "A", "cab.next": `{"id":"B","next":null}`, "spare.id": "C", "spare.next": ""},
-		fieldsOf(t, reader, avro("A", 1, "B", 0, 1, "C", 0, 0)))
+	assert.Equal(t, map[string]string{
+		"cab.id": "A", "cab.next": `{"id":"B","next":null}`, "spare.id": "C", "spare.next": "",
+	}, fieldsOf(t, reader, avro("A", 1, "B", 0, 1, "C", 0, 0)))
 
 	either := readerOf(t, decode.Avro, "["+recordOf("Fare", "fare", `"int"`)+","+recordOf("Tip", "tip", `"int"`)+"]")
 	assert.Equal(t, map[string]string{"tip": "2"}, fieldsOf(t, either, avro(1, 2)))
 }
 
 var (
-	debeziumRow = recordOf("Value", "medallion", `"string"`, "hack_license", `"string"`, "pickup_datetime", microReading,
+	debeziumRow = recordOf("Value", "medallion", `"string"`, "hack_license", `"string"`,
+		"pickup_datetime", microReading,
 		"fare_amount", cents, "tip_amount", recordOf("VariableScaleDecimal", "scale", `"int"`, "value", `"bytes"`))
 	debeziumAvro = recordOf("Envelope", "before", `["null",`+debeziumRow+`]`, "after", `["null","Value"]`,
 		"source", recordOf("io.debezium.connector.postgresql.Source", "lsn", `["null","long"]`), "op", `"string"`)
 )
 
 func TestDebeziumsAvroIsOpened(t *testing.T) {
-	const connectTime = `{"type":"long","connect.name":"org.apache.kafka.connect.data.Timestamp","logicalType":"timestamp-millis"}`
+	const connectTime = `{"type":"long","logicalType":"timestamp-millis",
+		"connect.name":"org.apache.kafka.connect.data.Timestamp"}`
 	for schema, pickup := range map[string]int{
 		debeziumAvro: pickupSeconds * 1e6,
 		strings.Replace(debeziumAvro, microReading, connectTime, 1): pickupSeconds * 1e3,
@@ -141,7 +144,8 @@ func TestDebeziumsAvroIsOpened(t *testing.T) {
 
 func containerOf(schema, codec string, records int, block []byte) []byte {
 	const marker = raw("0123456789abcdef")
-	return avro(raw(containerMagic), 2, "avro.schema", schema, "avro.codec", codec, 0, marker, records, string(block), marker)
+	return avro(raw(containerMagic), 2, "avro.schema", schema, "avro.codec", codec, 0, marker,
+		records, string(block), marker)
 }
 
 func deflated(t *testing.T, data []byte) []byte {
@@ -169,10 +173,12 @@ func TestAvroInEveryFrame(t *testing.T) {
 	} {
 		assert.Equal(t, map[string]string{"a": "", "b": "", "cab": "7A21"}, fieldsOf(t, reader, value), frame)
 	}
-	assert.Equal(t, map[string]string{"n": "3"}, fieldsOf(t, reader, containerOf(recordOf("R", "n", `"int"`), "", 1, avro(3))))
-	assert.ErrorContains(t, errorOf(t, reader, containerOf(schema, "null", 2, append(body, body...))), "a record of its own")
+	another := containerOf(recordOf("R", "n", `"int"`), "", 1, avro(3))
+	assert.Equal(t, map[string]string{"n": "3"}, fieldsOf(t, reader, another))
+	assert.ErrorContains(t, errorOf(t, reader, containerOf(schema, "null", 2, append(body, body...))), "of its own")
 	assert.ErrorContains(t, errorOf(t, reader, containerOf(schema, "xz", 1, body)), "codec")
-	assert.ErrorIs(t, errorOf(t, reader, containerOf(schema, "deflate", 1, deflated(t, make([]byte, 2<<20)))), errTooLarge)
+	zeros := deflated(t, make([]byte, 2<<20))
+	assert.ErrorIs(t, errorOf(t, reader, containerOf(schema, "deflate", 1, zeros)), errTooLarge)
 	assert.ErrorIs(t, errorOf(t, reader, containerOf(schema, "snappy", 1, []byte("\xff\xff\xff\x7fsum!"))), errTooLarge)
 }
 
@@ -204,14 +210,19 @@ func TestAvroSchemaThatDoublesAtEachLevel(t *testing.T) {
 	schema := recordOf("L0")
 	for level := 1; level < 40; level++ {
 		inner := fmt.Sprintf(`"L%d"`, level-1)
-		schema = recordOf(fmt.Sprint("L", level), "a", schema, "b", inner, "c", inner, "d", inner, "e", inner, "f", inner)
+		schema = recordOf(fmt.Sprint("L", level),
+			"a", schema, "b", inner, "c", inner, "d", inner, "e", inner, "f", inner)
 	}
 	assert.ErrorIs(t, errorOf(t, readerOf(t, decode.Avro, schema), nil), errTooLarge)
 }
 
 func TestMistakesInAnAvroSchema(t *testing.T) {
 	for schema, want := range map[string]string{
-		`syntax = "proto3";`:          "not an Avro schema",
+		`syntax = "proto3";`: "not an Avro schema",
+		strings.Repeat("[", 200) + strings.Repeat("]", 200):    "too deeply",
+		recordOf("R", strings.Repeat("n", 1000), `"int"`):      "too long",
+		recordOf(strings.Repeat("n", 1000)+".R", "n", `"int"`): "too long",
+
 		`"string"`:                    "not of a record",
 		`{"type":"object"}`:           `does not define the type "object"`,
 		`{"type":"record"}`:           "no list of fields",

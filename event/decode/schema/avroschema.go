@@ -112,9 +112,23 @@ func (t *avroType) spread(at *place, s *spreader) {
 type avroParser struct {
 	named    map[string]*avroType
 	debezium bool // the schema is of one of its envelopes
+	depth    int
 }
 
+// A record can bring its own schema, and a name is copied into those of all that lies within it.
+const deepestAvroType, longestAvroName = 100, 500
+
+var errLongName = errors.New("the Avro schema has a name that is too long")
+
 func (p *avroParser) parse(document any, namespace string) (*avroType, error) {
+	switch {
+	case p.depth == deepestAvroType:
+		return nil, errors.New("the Avro schema is nested too deeply")
+	case len(namespace) > longestAvroName:
+		return nil, errLongName
+	}
+	p.depth++
+	defer func() { p.depth-- }()
 	switch document := document.(type) {
 	case string:
 		return p.find(document, namespace)
@@ -212,6 +226,9 @@ func (p *avroParser) record(object map[string]any, namespace string) (*avroType,
 	for _, document := range fields {
 		field, _ := document.(map[string]any)
 		name, _ := field["name"].(string)
+		if len(name) > longestAvroName {
+			return nil, errLongName
+		}
 		part, err := p.parse(field["type"], namespace)
 		if err != nil {
 			return nil, fmt.Errorf("field %.100q: %w", name, err)

@@ -50,10 +50,12 @@ func encodedTrips(t testing.TB) []encodedTrip {
 		"medallion", `"string"`, "hack_license", `"string"`, "vendor_id", `"string"`, "rate_code", `"int"`,
 		"store_and_fwd_flag", `["null","string"]`, "pickup_datetime", instant, "dropoff_datetime", instant,
 		"passenger_count", `"int"`, "trip_time_in_secs", `"int"`, "trip_distance", `"double"`,
-		"pickup_longitude", double, "pickup_latitude", double, "dropoff_longitude", double, "dropoff_latitude", double)})
+		"pickup_longitude", double, "pickup_latitude", double,
+		"dropoff_longitude", double, "dropoff_latitude", double)})
 	fake.set("/schemas/ids/2", answer{SchemaType: "PROTOBUF", Schema: tripProto})
 	inAvro := avro(medallion, licence, "CMT", 1, 1, "N", pickupSeconds*1000, (pickupSeconds+382)*1000, 4, 382, 1.3,
 		1, -73.978165, 1, 40.757977, 1, -73.989838, 1, 40.751171)
+	inProtobuf := append([]byte{0}, protobuf(t, tripProto, tripText)...)
 
 	renames := decode.Mapping{Fields: map[string]decode.Formula{
 		"medallion":       {Inputs: []string{"cab.id"}},
@@ -68,7 +70,7 @@ func encodedTrips(t testing.TB) []encodedTrip {
 		{"own", decode.Topic{}, []byte(ownTrip)},
 		{"mapped", decode.Topic{Mapping: renames}, []byte(renamed)},
 		{"avro", decode.Topic{Schemas: reader}, prefixed(1, inAvro)},
-		{"protobuf", decode.Topic{Schemas: reader}, prefixed(2, append([]byte{0}, protobuf(t, tripProto, tripText)...))},
+		{"protobuf", decode.Topic{Schemas: reader}, prefixed(2, inProtobuf)},
 		{"debezium", decode.Topic{}, []byte(change)},
 	}
 }

@@ -69,7 +69,11 @@ func newClient(access Access) (*client, error) {
 	case access.TLS != nil && address.Scheme != "https":
 		return nil, errors.New("a certificate or an authority needs a URL that starts with https")
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: access.TLS, IdleConnTimeout: time.Minute}
+	transport := &http.Transport{
+		Proxy:           http.ProxyFromEnvironment,
+		TLSClientConfig: access.TLS,
+		IdleConnTimeout: time.Minute,
+	}
 	return &client{
 		access: access,
 		http:   &http.Client{Transport: transport, Timeout: requestTimeout},
@@ -105,7 +109,9 @@ func (c *client) fetch(ctx context.Context, id uint32) (schemaType string, sourc
 	return root.SchemaType, sources, nil
 }
 
-func (c *client) withReferences(ctx context.Context, name string, of answer, seen map[reference]bool) ([]source, error) {
+func (c *client) withReferences(
+	ctx context.Context, name string, of answer, seen map[reference]bool,
+) ([]source, error) {
 	var sources []source
 	for _, ref := range of.References {
 		if seen[ref] {

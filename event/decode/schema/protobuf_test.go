@@ -58,8 +58,10 @@ func TestProtobufValues(t *testing.T) {
 		assert.Equal(t, map[string]string{
 			"cab.id": "7A21", "cab.next": `{"id":"B","next":null}`, "method": "CASH", "at": "2013-01-01T15:11:48.005Z",
 			"took": "382", "wrapped": "0", "exact": "6.50", "price": "-1.15", "f": "2.1", "i": "-1", "s": "-2",
-			"u": "18446744073709551615", "x": "-3", "b": "true", "raw": "Aoo=", "maybe": "0", "account": "", "card": "0",
-			"zones": "[1,-2]", "others": `[{"id":"C","next":null}]`, "tags.fleet": "north", "legs.1": "0.5", "nothing": "",
+			"u": "18446744073709551615", "x": "-3", "b": "true", "raw": "Aoo=", "maybe": "0",
+			"account": "", "card": "0",
+			"zones": "[1,-2]", "others": `[{"id":"C","next":null}]`, "tags.fleet": "north",
+			"legs.1": "0.5", "nothing": "",
 		}, fieldsOf(t, reader, protobuf(t, everyProto, everyValue)))
 		assert.Equal(t, map[string]string{
 			"cab": "", "method": "", "at": "", "took": "", "wrapped": "", "exact": "", "price": "", "f": "0", "i": "0",
@@ -85,6 +87,7 @@ func TestWhatAMissingProtobufFieldMeans(t *testing.T) {
 	const fields = `string medallion = 1; double fare_amount = 2; double tip_amount = 3; double extra = 4;
 		double trip_distance = 5; int64 dropoff_datetime = 6; double pickup_latitude = 7; int32 payment_type = 8;`
 	const proto3 = `syntax = "proto3"; message Ride {` + fields + `}`
+	const implicit = `edition = "2023"; option features.field_presence = IMPLICIT; message Ride {` + fields + `}`
 	for _, c := range []struct{ schema, text, want string }{
 		{proto3, `fare_amount: 6.5`, "6.5,0,0,0,,,"},
 		{proto3, `extra: 0.5`, "0,0,0.5,0,,,"},
@@ -93,7 +96,7 @@ func TestWhatAMissingProtobufFieldMeans(t *testing.T) {
 		{`syntax = "proto3"; message Ride { string medallion = 1; optional double tip_amount = 3; }`, ``, ""},
 		{`syntax = "proto2"; message Ride { optional string medallion = 1; optional double tip = 3; }`, ``, ""},
 		{`edition = "2023"; message Ride {` + fields + `}`, `fare_amount: 6.5`, "6.5,,,,,,"},
-		{`edition = "2023"; option features.field_presence = IMPLICIT; message Ride {` + fields + `}`, `extra: 1`, "0,0,1,0,,,"},
+		{implicit, `extra: 1`, "0,0,1,0,,,"},
 	} {
 		var record decode.Record
 		value := protobuf(t, c.schema, `medallion: "7A21" `+c.text)

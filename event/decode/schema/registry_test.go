@@ -85,18 +85,21 @@ func aCab(id uint32) []byte { return prefixed(id, avro("7A21")) }
 
 func TestSchemasOfEachTypeWithReferences(t *testing.T) {
 	fake, reader := newFakeRegistry(t)
-	fake.set("/subjects/cab/versions/3?deleted=true", answer{Schema: cabAvro, References: []reference{{"fleet.Cab", "cab", 3}}})
+	fake.set("/subjects/cab/versions/3?deleted=true",
+		answer{Schema: cabAvro, References: []reference{{"fleet.Cab", "cab", 3}}})
 	fake.set("/schemas/ids/2", answer{
 		Schema: recordOf("fleet.Ride", "cab", `"Cab"`), References: []reference{{"fleet.Cab", "cab", 3}},
 	})
-	fake.set("/subjects/fleet%2Fcab.proto/versions/1?deleted=true", answer{Schema: `message Cab { optional string id = 1; }`})
+	fake.set("/subjects/fleet%2Fcab.proto/versions/1?deleted=true",
+		answer{Schema: `message Cab { optional string id = 1; }`})
 	fake.set("/schemas/ids/3", answer{
 		SchemaType: "PROTOBUF", Schema: `import "fleet/cab.proto"; message Ride { optional Cab cab = 1; }`,
 		References: []reference{{"fleet/cab.proto", "fleet/cab.proto", 1}},
 	})
-	fake.set("/schemas/ids/4", answer{SchemaType: "JSON", Schema: `{}`, References: []reference{{"cab.json", "gone", 1}}})
+	fake.set("/schemas/ids/4", answer{SchemaType: "JSON", Schema: `{}`, References: []reference{{"cab", "gone", 1}}})
+	bodies := map[uint32]string{2: "\x087A21", 3: "\x00\x0a\x06\x0a\x047A21", 4: `{"cab":{"id":"7A21"}}`}
 	for range 3 {
-		for id, body := range map[uint32]string{2: "\x087A21", 3: "\x00\x0a\x06\x0a\x047A21", 4: `{"cab":{"id":"7A21"}}`} {
+		for id, body := range bodies {
 			assert.Equal(t, map[string]string{"cab.id": "7A21"}, fieldsOf(t, reader, prefixed(id, []byte(body))))
 		}
 	}
@@ -228,10 +231,11 @@ func TestWithARegistryAFileIsForBareRecords(t *testing.T) {
 func TestLoginsAndTLS(t *testing.T) {
 	fake, _ := newFakeRegistry(t)
 	shown := make(chan string, 1)
-	server := httptest.NewUnstartedServer(http.StripPrefix("/api", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		shown <- r.Header.Get("Authorization")
 		fake.ServeHTTP(w, r)
-	})))
+	})
+	server := httptest.NewUnstartedServer(http.StripPrefix("/api", handler))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()

@@ -74,7 +74,7 @@ func (r *Reader) Read(ctx context.Context, value []byte, into *decode.Record) er
 	case mayHavePrefix:
 		return r.readEitherWay(ctx, value, into)
 	case r.File == nil:
-		return errors.New("it has no Schema Registry's prefix: give its schema's file under schema in the pipeline file")
+		return errors.New("it has no Schema Registry's prefix: name its schema's file in the pipeline file")
 	}
 	return r.File.readBare(value, into)
 }
