@@ -3,18 +3,24 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tipstream/tipstream/internal/fixture"
+	"github.com/tipstream/tipstream/internal/testbed"
 )
 
 func freePorts(t *testing.T, count int) (ports []any) {
@@ -43,7 +49,10 @@ ssl.truststore.type=PEM
 ssl.truststore.location=%[6]s
 listener.name.ssl.ssl.client.auth=required
 ssl.principal.mapping.rules=RULE:^CN=(.*)$/$1/
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms=3600000
+listener.name.sasl_ssl.oauthbearer.sasl.jaas.config=\
+  org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="kafka";
 listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_fleet="hunter2";
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
@@ -91,4 +100,37 @@ super.users=User:ANONYMOUS`, append(ports, own, clientAuthority)...)
 		s.admitted(append(login, "--kafka-password-file=right")...)
 	}
 	s.admitted(mutual, trust, "--kafka-cert", client)
+
+	s.write("expired", unsignedToken(-time.Hour))
+	s.refused("refused the credentials", sasl, trust, "--kafka-sasl=oauthbearer", "--kafka-token-file=expired")
+	s.write("token", unsignedToken(time.Hour))
+	s.admitted(sasl, trust, "--kafka-sasl=oauthbearer", "--kafka-token-file=token",
+		"--name=taxi-token", "--data=token-data")
+	s.outlivesItsTokens(sasl, trust, "--name=taxi-oauth", "--data=oauth-data")
+}
+
+// unsignedToken returns a token that Kafka's own validator for tests takes.
+func unsignedToken(life time.Duration) string {
+	claims := fmt.Sprintf(`{"sub":"fleet","exp":%d}`, time.Now().Add(life).Unix())
+	encode := base64.RawURLEncoding.EncodeToString
+	return encode([]byte(`{"alg":"none"}`)) + "." + encode([]byte(claims)) + "."
+}
+
+// outlivesItsTokens checks a worker on a Kafka that ends each connection when its token expires.
+func (s *shell) outlivesItsTokens(flags ...string) {
+	var granted atomic.Int64
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		granted.Add(1)
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"access_token":%q}`, unsignedToken(8*time.Second))
+	}))
+	defer issuer.Close()
+	flags = append(flags, "--kafka-oauth-url", issuer.URL,
+		"--kafka-oauth-client=fleet", "--kafka-oauth-secret-file=right")
+	worker := s.serve(append([]string{"run"}, flags...)...)
+	testbed.Eventually(s.t, "a third token", func() bool { return granted.Load() >= 3 })
+	s.ends(0, s.pipe(aTrip, append([]string{"publish", "trips"}, flags...)...))
+	s.ends(0, s.pipe(aFare, append([]string{"publish", "fares"}, flags...)...))
+	testbed.Eventually(s.t, "a prediction", func() bool { return s.status(flags...).Predictions == 1 })
+	s.interrupt(0, worker)
 }
