@@ -26,7 +26,7 @@ import (
 	"github.com/tipstream/tipstream/stream"
 )
 
-const fleetFile = `
+const serializedFile = `
 join_on: ride_id
 trips:
   fields: {medallion: cab.id, pickup_datetime: started_at}
@@ -143,7 +143,7 @@ func TestConfluentsSerializers(t *testing.T) {
 			server := httptest.NewServer(registry)
 			t.Cleanup(server.Close)
 			s.writeDescriptors()
-			s.write("tipstream.yaml", fleetFile)
+			s.write("tipstream.yaml", serializedFile)
 			s.write("password", "hunter2")
 			worker := s.serve("run", "--config=tipstream.yaml", "--schema-registry", server.URL,
 				"--schema-registry-user=fleet", "--schema-registry-password-file=password")
