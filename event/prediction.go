@@ -28,6 +28,13 @@ var RideColumns = numbered(optional(slices.Concat(
 // only where there is such a file.
 var OwnColumns = lift(TripColumns.Only("ride_id", "attributes"), func(r *Ride) *Trip { return &r.Trip })
 
+var wholeColumns = slices.Concat(
+	RideColumns, OwnColumns, lift(TripColumns.Only("unreadable"), func(r *Ride) *Trip { return &r.Trip }),
+)
+
+// AppendWhole appends both halves as one record, for a topic of whole rides. What they share is the trip's.
+func (r *Ride) AppendWhole(b []byte) []byte { return wholeColumns.AppendSparseJSON(b, r) }
+
 // Prediction is a ride that has been joined and scored. It is one flat object
 // in JSON and one row in a file.
 type Prediction struct {

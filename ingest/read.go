@@ -203,7 +203,7 @@ func (p *rowParser) parse(r *record) error {
 	trip.CabType = cmp.Or(trip.CabType, l.cabType, trip.LikelyCabType())
 
 	joinOn := p.matcher.mapping.JoinOn
-	anonymous := p.row.Whole() && joinOn.Lacks(&trip.Key) && (!p.keyed || l.mixed)
+	anonymous := p.row.Whole() && decode.Keyless(&trip.Key) && (!p.keyed || l.mixed)
 	p.keyed = p.keyed || trip.Routing() != ""
 	if anonymous {
 		joinOn = nil

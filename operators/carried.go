@@ -1,8 +1,6 @@
 package operators
 
 import (
-	"slices"
-
 	"github.com/tipstream/tipstream/event"
 )
 
@@ -12,7 +10,7 @@ import (
 // carriedTrip returns the trip that a ride would have after a record.
 func (j *join) carriedTrip(e *entry, r *Record) string {
 	switch {
-	case r.trip == "", r.tipOnly && !e.has(event.Trips): // That trip would have to wait, with no record of its own.
+	case r.trip == "":
 		return e.halves[event.Trips]
 	case !e.has(event.Trips):
 		return r.trip
@@ -21,17 +19,24 @@ func (j *join) carriedTrip(e *entry, r *Record) string {
 	return merged
 }
 
-// takeTrip gives a ride what carriedTrip has returned.
-func (j *join) takeTrip(e *entry, r *Record, trip string) {
-	if trip != "" && !e.has(event.Trips) {
-		e.waits[event.Trips] = wait{since: r.Arrived}
-		j.ledger.Trips.Read++
-		j.countWaiting(&e.waits[event.Trips], 1)
+// takeTrip gives a ride what carriedTrip has returned for the record at a position.
+func (j *join) takeTrip(e *entry, at event.Position, r *Record, trip string) {
+	if trip == "" || e.has(event.Trips) {
+		e.halves[event.Trips] = trip
+		return
 	}
-	e.halves[event.Trips] = trip
+	at.Side = event.Trips
+	j.ledger.Trips.Read++
+	if outcome, givenUp := j.published.take(at); givenUp {
+		j.count(event.Trips, 0, outcome)
+		return
+	}
+	e.halves[event.Trips], e.waits[event.Trips] = trip, wait{at: at, since: r.Arrived}
+	j.countWaiting(&e.waits[event.Trips], 1)
+	if r.tipOnly { // Both wait for the amount.
+		e.waits[event.Trips].since = j.rides.push(waitingTrips, e.rideKey, r.Arrived)
+	}
 }
-
-var wholeRideColumns = slices.Concat(event.RideColumns, event.OwnColumns)
 
 // inOurShape returns a record that was sound as JSON.
 func (r *Record) inOurShape(side event.Side) []byte {
@@ -41,7 +46,7 @@ func (r *Record) inOurShape(side event.Side) []byte {
 	var ride event.Ride
 	unpackHalf(&ride, event.Trips, r.trip)
 	unpackHalf(&ride, event.Fares, r.packed)
-	return wholeRideColumns.AppendSparseJSON(nil, &ride)
+	return ride.AppendWhole(nil)
 }
 
 // overtakes reports whether a lane's first record comes after one that the partition's other lane has yet to read.

@@ -163,7 +163,7 @@ func (j *join) addHalf(e *entry, at event.Position, r *Record) *Output {
 		e.seen = e.seen.with(side, identity) // The half alone would not show a repeat.
 	}
 	j.countWaiting(&e.waits[side], 1)
-	j.takeTrip(e, r, j.carriedTrip(e, r))
+	j.takeTrip(e, at, r, j.carriedTrip(e, r))
 	if e.whole() {
 		return j.pair(e)
 	}

@@ -61,11 +61,13 @@ func TestOneTopicOfWholeRides(t *testing.T) {
 		send(row(1, `,"trip_distance":3,"fare_amount":11`)))
 	assert.Contains(t, send(done), "taken for a retry: trip_distance is 3, not 2, fare_amount is 11.00, not 10.00")
 	assert.Regexp(t, `^malformed [^\n]*$`, send("garbage"))
+	assert.Equal(t, "nothing", send(row(2, `,"trip_distance":1,"payment_type":"CSH"`)))
+	assert.Equal(t, "predicted 2, 1 miles, CSH, tip null", send(row(2, `,"fare_amount":10`)))
 	assert.Equal(t, "nothing", send(`{"op":"d","before":{"id":1},"after":null}`))
 
 	ledger := w.pipeline.Progress().Ledger
-	assert.Equal(t, Account{Read: 1, Joined: 1}, ledger.Trips)
-	assert.Equal(t, Account{Read: 6, Joined: 1, Settling: 1, Revising: 1, Duplicate: 1, Malformed: 1, Skipped: 1}, ledger.Fares)
+	assert.Equal(t, Account{Read: 2, Joined: 2}, ledger.Trips)
+	assert.Equal(t, Account{Read: 8, Joined: 2, Settling: 2, Revising: 1, Duplicate: 1, Malformed: 1, Skipped: 1}, ledger.Fares)
 }
 
 func TestADatabaseMayUndoItsUpdate(t *testing.T) {

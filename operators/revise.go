@@ -81,7 +81,7 @@ func (j *join) apply(e *entry, record event.Merge, r *Record, half, trip string)
 		j.recall(e)
 	}
 	e.noteRecord(side, r.identity())
-	j.takeTrip(e, r, trip)
+	j.takeTrip(e, record.At, r, trip)
 	e.halves[side] = half
 
 	switch {

@@ -23,11 +23,11 @@ import (
 // On one topic of whole rides, a partition has two lanes, which both see every record. That of the trips
 // takes the ones that are only a trip. That of the fares takes all others, and a fare then carries its trip.
 type laneDecoder struct {
-	side     event.Side
-	oneTopic bool
-	theirs   *decode.Decoder
-	ours     *decode.Decoder
-	packer   operators.Packer
+	side   event.Side
+	scope  decode.Scope // of the topic
+	theirs *decode.Decoder
+	ours   [decode.OfRides + 1]*decode.Decoder // by what a record says that it holds
+	packer operators.Packer
 
 	unused   *unusedFields
 	noted    *string // the first of the unused names that were last passed on
@@ -36,26 +36,26 @@ type laneDecoder struct {
 }
 
 func newLaneDecoder(in *input, side event.Side, log *slog.Logger) *laneDecoder {
-	topic, scope := in.config.Topics[side], decode.ScopeOf(side)
-	d := &laneDecoder{side: side, oneTopic: in.kafka.OneTopic(), unused: in.unused, registry: in.registry}
-	d.ours, d.failure.Logger = in.config.forOurs(side).NewDecoder(scope), log
-	if d.oneTopic {
-		scope = decode.OfRides
+	d := &laneDecoder{side: side, scope: decode.ScopeOf(side), unused: in.unused, registry: in.registry}
+	d.failure.Logger = log
+	if in.kafka.OneTopic() {
+		d.scope = decode.OfRides
 	}
-	d.theirs = topic.NewDecoder(scope)
+	d.theirs = in.config.Topics[side].NewDecoder(d.scope)
+	for scope := range d.ours {
+		d.ours[scope] = in.config.forOurs(side).NewDecoder(decode.Scope(scope))
+	}
 	return d
 }
 
 // decode fills in a record, and reports whether it is this lane's. It also returns the text that
 // should have chosen its partition, if it is sound. It waits for as long as the schema registry is down.
 func (d *laneDecoder) decode(ctx context.Context, in *kgo.Record, r *operators.Record) (routing string, mine bool, err error) {
-	decoder := d.theirs
-	half, ours := broker.HalfOf(in, d.side)
-	if ours {
-		decoder = d.ours
-	}
-	if d.oneTopic && half != d.side {
-		return "", false, nil
+	decoder, oneTopic := d.theirs, d.scope == decode.OfRides
+	if said, ours := broker.ScopeOf(in, d.scope); ours && oneTopic {
+		decoder = d.ours[said]
+	} else if ours {
+		decoder = d.ours[d.scope]
 	}
 	read, fault := &decode.Event{}, decode.ErrNoRide
 	if tombstone := in.Value == nil && in.Key != nil; !tombstone {
@@ -63,7 +63,7 @@ func (d *laneDecoder) decode(ctx context.Context, in *kgo.Record, r *operators.R
 			return "", false, ctx.Err()
 		}
 	}
-	if onlyTrip := fault == nil && !read.Holds[event.Fares]; d.oneTopic && !ours && onlyTrip != (d.side == event.Trips) {
+	if onlyTrip := fault == nil && !read.Holds[event.Fares]; oneTopic && onlyTrip != (d.side == event.Trips) {
 		return "", false, nil
 	}
 	if len(read.Unused) > 0 && d.noted != &read.Unused[0] {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest/replay"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -85,13 +86,12 @@ func (a *app) publish(ctx context.Context, side event.Side) error {
 	go func() {
 		defer close(records)
 		readErr = eachLine(a.stdin, func(number int, line []byte) {
-			read, err := lines.Records(ctx, line)
-			if err != nil {
+			switch record, err := lines.Record(ctx, line); {
+			case err == nil:
+				records <- record
+			case !errors.Is(err, decode.ErrNoRide):
 				bad++
 				a.notef("line %d: %v", number, err)
-			}
-			for _, record := range read {
-				records <- record
 			}
 		})
 	}()

@@ -87,6 +87,9 @@ func (t Topic) NewDecoder(scope Scope) *Decoder {
 // and say what their times mean, unless they are someone's own lines that [Wall] is meant for.
 func (t Topic) ForOurs() Topic {
 	ours := Mapping{JoinOn: t.JoinOn, Keep: t.Keep, DateOrder: t.DateOrder, Ours: true}
+	for _, formula := range t.Fields {
+		ours.reserved = append(ours.reserved, formula.Inputs...)
+	}
 	if t.Times == Wall {
 		ours.Times = Wall
 	}
@@ -187,15 +190,10 @@ func (d *Decoder) complete() error {
 	case OfFares:
 		e.Holds[event.Fares] = true
 	default:
-		// A row may be stored when its trip begins, and get its fare later. A tip need not repeat its trip.
-		shared := event.Trip{Key: trip.Key, Vendor: trip.Vendor, Attributes: trip.Attributes}
-		hasTrip := *trip != shared
-		e.Holds[event.Fares] = fare.Amount.Valid || fare.OnlySettles() && !hasTrip ||
-			fare.Tip.Cents != 0 || fare.Total.Cents != 0
-		e.Holds[event.Trips] = hasTrip || fare.Amount.Valid && !trip.Pickup.Null() || !e.Holds[event.Fares]
-		if d.topic.JoinOn.Lacks(&trip.Key) || d.scope == OfQuestions {
+		if d.scope == OfQuestions || len(d.topic.JoinOn) == 0 && Keyless(&trip.Key) {
 			return d.completeKeyless()
 		}
+		e.Holds = halvesOf(&e.Ride)
 	}
 	if err := d.topic.JoinOn.Apply(&e.Ride, e.Holds); err != nil {
 		return err
@@ -210,6 +208,20 @@ func (d *Decoder) complete() error {
 	return cmp.Or(tripErr, fareErr)
 }
 
+// halvesOf says what a record on a topic of whole rides holds. A row may be stored when its trip begins, with
+// nulls and zeros for its fare. And a tip need not repeat its trip.
+func halvesOf(ride *event.Ride) (holds [2]bool) {
+	trip, fare := &ride.Trip, &ride.Fare
+	charged := !fare.Amount.Valid && slices.ContainsFunc(event.FareColumns, func(c event.Column[event.Fare]) bool {
+		charge, isMoney := c.Field(fare).(*event.Money)
+		return isMoney && charge.Cents != 0
+	})
+	holds[event.Fares] = fare.Amount.Valid || charged || fare.OnlySettles()
+	shared := event.Trip{Key: trip.Key, Vendor: trip.Vendor, Attributes: trip.Attributes}
+	holds[event.Trips] = *trip != shared || fare.Amount.Valid && !trip.Pickup.Null() || !holds[event.Fares]
+	return holds
+}
+
 // completeKeyless takes a whole ride, which needs no key.
 func (d *Decoder) completeKeyless() error {
 	e := &d.event
@@ -219,6 +231,9 @@ func (d *Decoder) completeKeyless() error {
 		return event.MissingError("fare_amount")
 	case d.scope == OfQuestions:
 		_ = d.topic.JoinOn.Apply(&e.Ride, e.Holds) // Without a whole key, it has no id.
+	case e.Version != "":
+		return errors.New("it updates a row that has no key, and would be a second ride: " +
+			"name the table's key as ride_id in a pipeline file, with join_on: ride_id")
 	case e.Trip.Pickup.Null():
 		return event.MissingError("pickup_datetime")
 	default:

@@ -43,6 +43,8 @@ func TestNames(t *testing.T) {
 		`"fare_amount":1,"tip":true,"total":{"due":"now"}`: `{KEY,"fare_amount":1.00}`,
 		`"fare":{"amount":1},"tip_amount":{"double":2}`:    `{KEY,"fare_amount":1.00,"tip_amount":2.00}`,
 		`"fare_amount":1,"ride_id":"R","unreadable":"x"`:   `{KEY,"fare_amount":1.00}`,
+		`"fare_amount":1,"op":"d","source":{"app":"x"}`:    `{KEY,"fare_amount":1.00}`,
+		`"fare_amount":1,"schema":"v2","payload":{"fw":1}`: `{KEY,"fare_amount":1.00}`,
 		`"fare_amount":1,"tip_amount":true`:                `tip_amount: "true" is not a number`,
 		`"fare_amount":1,"tip_amount":{"cents":2}`:         `tip_amount: an object is not a single value`,
 		`"fare_amount":1,"payment_type":["CRD"]`:           `payment_type: an array is not a single value`,
@@ -85,6 +87,7 @@ func TestTimes(t *testing.T) {
 		`"2019-03-14 08:05:10"`:          {local, local, shifted},
 		`20190314080510`:                 {local, local, shifted},
 		`"03/14/2019 08:05:10 AM"`:       {local, local, shifted},
+		`201903140805`:                   {ahead, ahead, "2019-03-14 04:05:00"},
 		`"2019-03-14T08:05"`:             {ahead, ahead, "2019-03-14 04:05:00"},
 		`"2019-03-14T12:05Z[UTC]"`:       {ahead, "2019-03-14 12:05:00", ahead},
 		`"2019-11-03T01:30:00.25-05:00"`: {"01:30:00-05:00", "01:30:00-05:00", "01:30:00-05:00"},
@@ -102,6 +105,7 @@ func TestEnvelopes(t *testing.T) {
 	const (
 		row    = `{"medallion":"M","hack_license":"L","pickup_datetime":1552550710000000,"fare_amount":`
 		schema = `"schema":{"fields":[{"field":"after","fields":[` +
+			`{"field":"pickup_datetime","name":"io.debezium.time.MicroTimestamp"},` +
 			`{"field":"fare_amount","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}}]}]}`
 		want = `{KEY,"fare_amount":11.00}`
 	)
@@ -141,15 +145,21 @@ func TestMapping(t *testing.T) {
 	topic := decode.Topic{Mapping: decode.Mapping{JoinOn: decode.JoinKey{"ride_id"}, Keep: []string{"fleet"}}}
 	topic.Fields = map[string]decode.Formula{
 		"ride_id": {Inputs: []string{"trip.id"}, Source: "trip.id"},
-		"fare_amount": {Inputs: []string{"total"}, Source: "total", Evaluate: func(in []string) (string, error) {
+		"fare_amount": {Inputs: []string{"cents"}, Source: "cents", Evaluate: func(in []string) (string, error) {
 			return in[0] + "e-2", nil
 		}},
 	}
 	const want = `{"fare_amount":12.50,"ride_id":"7","attributes":{"fleet":"a\"b"}}`
-	assert.Equal(t, want, read(topic, decode.OfFares, `{"trip":{"id":7},"total":1250,"fleet":"a\"b"}`))
+	assert.Equal(t, want, read(topic, decode.OfFares, `{"trip":{"id":7},"cents":1250,"fleet":"a\"b"}`))
 	assert.Equal(t, want, read(topic.ForOurs(), decode.OfFares, want))
-	assert.Equal(t, `ride_id is missing, and so is what trip.id reads; the record has "total"`, read(topic, decode.OfFares, `{"total":1}`))
+	assert.Equal(t, `ride_id is missing, and so is what trip.id reads; the record has "cents"`, read(topic, decode.OfFares, `{"cents":1}`))
 	assert.Contains(t, read(topic, decode.OfTrips, `{"trip":{"id":7}}`), "pickup_datetime is missing")
+
+	assert.Contains(t, read(topic, decode.OfFares, `{"trip":{"id":"NULL"},"cents":1}`), "ride_id is missing")
+	assert.Contains(t, read(topic, decode.OfFares, `{"ride_id":1,"cents":1,"fleet":"`+strings.Repeat("é", 200)+`"}`), `é…"`)
+
+	cents := decode.Topic{Mapping: decode.Mapping{Fields: map[string]decode.Formula{"fare_amount": {Inputs: []string{"fare"}}}}}
+	assert.Contains(t, read(cents.ForOurs(), decode.OfFares, "{"+key+`,"fare":1250}`), "fare_amount is missing")
 
 	two := decode.Topic{Mapping: decode.Mapping{JoinOn: decode.JoinKey{"medallion", "pickup_datetime"}}}
 	assert.Contains(t, read(two, decode.OfTrips, `{"medallion":"a|b","pickup":"2019-03-14 08:05:10"}`), `"ride_id":"a\\|b|2019-03-14 08:05:10"`)
@@ -158,7 +168,9 @@ func TestMapping(t *testing.T) {
 func TestWholeRides(t *testing.T) {
 	whole := func(fields string) string { return read(decode.Topic{}, decode.OfRides, "{"+fields+"}") }
 	assert.Equal(t, `{KEY,"trip_distance":1} {KEY,"fare_amount":2.00}`, whole(key+`,"trip_distance":1,"fare_amount":2`))
-	assert.Equal(t, `{KEY,"trip_distance":1}`, whole(key+`,"trip_distance":1,"fare_amount":null,"tip_amount":0`))
+	assert.Equal(t, `{KEY,"trip_distance":1}`, whole(key+`,"trip_distance":1,"fare_amount":null,"tip_amount":0,"tolls_amount":0`))
+	assert.Contains(t, whole(key+`,"tolls_amount":5`), "fare_amount is missing")
+	assert.Contains(t, whole(`"op":"u","after":{"pickup":"2019-03-14 08:05:10","fare":2}`), "would be a second ride")
 	assert.Equal(t, `{KEY,"tip_amount":0.00}`, whole(key+`,"tip_amount":0`))
 	assert.Contains(t, whole(key+`,"price":2,"total_amount":3`), "fare_amount is missing")
 	assert.Regexp(t, `^\{"medallion":"made-up:\w+","hack_license":"1".*"cab_type":"green"\} \{`,

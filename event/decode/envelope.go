@@ -19,16 +19,15 @@ const connectSchema = "schema"
 
 // openEnvelopes leaves of a record just its row: Kafka Connect's payload, and within that Debezium's "after".
 func (d *Decoder) openEnvelopes(r *Record) error {
-	if schema, described := r.Get(connectSchema); described {
-		if _, empty := r.Get("payload"); empty && len(r.Names) == 2 {
+	if schema, wrapped := r.connectEnvelope(); wrapped {
+		if !r.hasWithin("payload.") {
 			return ErrNoRide
 		}
-		if r.hasWithin("payload.") {
-			r.keepOnly("payload.")
-			if err := d.connect.apply(schema, r); err != nil {
-				return err
-			}
+		r.keepOnly("payload.")
+		if err := d.connect.apply(schema, r); err != nil {
+			return err
 		}
+		r.typed = schema != ""
 	}
 	if err := r.openChange(); err != nil {
 		return err
@@ -37,19 +36,44 @@ func (d *Decoder) openEnvelopes(r *Record) error {
 	return nil
 }
 
+// connectEnvelope returns the schema of a record that has nothing but that and a payload.
+func (r *Record) connectEnvelope() (schema string, wrapped bool) {
+	schema, wrapped = r.Get(connectSchema)
+	if payload, _ := r.Get("payload"); !wrapped || payload != "" || len(r.Names) == 1 || schema != "" && schema[0] != '{' {
+		return "", false
+	}
+	return schema, !slices.ContainsFunc(r.Names, func(name string) bool {
+		return name != connectSchema && !isOrWithin(name, "payload")
+	})
+}
+
+func isOrWithin(name, outer string) bool {
+	rest, found := strings.CutPrefix(name, outer)
+	return found && (rest == "" || rest[0] == '.')
+}
+
+// isChange reports whether a record that has an "op" is Debezium's, and not a ride with such a field.
+func (r *Record) isChange() bool {
+	hasRow := func(name string) bool { return isOrWithin(name, "after") || isOrWithin(name, "before") }
+	isOurs := func(name string) bool { return name == "pickup_datetime" || name == "fare_amount" }
+	return slices.ContainsFunc(r.Names, hasRow) && !slices.ContainsFunc(r.Names, isOurs)
+}
+
 // changePlaces are the fields in which Debezium's connectors say where in the database's log a change is.
-var changePlaces = []string{"source.lsn", "source.file", "source.pos", "source.row", "source.change_lsn", "source.scn", "source.ts_ms"}
+var changePlaces = []string{
+	"source.lsn", "source.file", "source.pos", "source.row", "source.change_lsn", "source.scn", "source.ts_ms",
+}
 
 func (r *Record) openChange() error {
 	if deleted, _ := r.Get("__deleted"); deleted == "true" { // as ExtractNewRecordState marks it
 		return ErrNoRide
 	}
-	operation, isChange := r.Get("op")
-	if !isChange || !r.hasWithin("source.") && !r.hasWithin("after.") && !r.hasWithin("before.") {
+	operation, _ := r.Get("op")
+	if operation == "" || !r.isChange() {
 		return nil
 	}
 	switch operation {
-	case "d", "t", "m": // a delete, a truncate or a message
+	case "d", "t": // a delete or a truncate
 		return ErrNoRide
 	case "u":
 		for _, name := range changePlaces {
@@ -67,7 +91,7 @@ func (r *Record) openChange() error {
 		return r.SetJSONText(document)
 	}
 	r.keepOnly("after.")
-	r.zoneless = true // Debezium writes a time that has a zone as text.
+	r.zoneless = !r.typed // Debezium writes a time that has a zone as text.
 	return nil
 }
 

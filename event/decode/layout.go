@@ -64,8 +64,16 @@ func (m *Mapping) Layout(names []string, scope Scope) *Layout {
 			l.addFormula(columnOf(name), m.Fields[name])
 		}
 	}
-	// A field that a formula has read is spoken for: with "fare_amount: total", total is not the total.
-	taken := slices.Clone(l.used)
+	// With "fare_amount: total", total is not the total.
+	taken := make([]bool, len(names))
+	for _, renamed := range l.sources {
+		taken[renamed.cell] = true
+	}
+	for _, name := range m.reserved {
+		if cell := l.find(name); cell >= 0 {
+			taken[cell] = true
+		}
+	}
 	wanted := func(c *column) bool {
 		return scope.has(c.Name) && (c.Name != rideID || m.JoinOn.usesRideID()) && (c.Name != unreadable || m.Ours)
 	}
@@ -205,7 +213,8 @@ func (l *Layout) Fill(v *Values, ride *event.Ride, cells []string) error {
 			}
 		}
 	}
-	return l.keep(ride, cells)
+	l.keep(ride, cells)
+	return nil
 }
 
 func cellAt(cells []string, i int) string {
@@ -228,22 +237,26 @@ func (c *computed) fill(v *Values, ride *event.Ride, cells []string) error {
 	return v.setOrFlag(c.column, ride, value)
 }
 
-func (l *Layout) keep(ride *event.Ride, cells []string) error {
+func (l *Layout) keep(ride *event.Ride, cells []string) {
 	if len(l.kept) == 0 {
-		return nil
+		return
 	}
 	values := make(map[string]string, len(l.kept))
 	for _, k := range l.kept {
-		var text event.Text
 		if cell := cellAt(cells, k.cell); !isNaN(cell) {
-			if err := text.Parse([]byte(cell)); err != nil {
-				return fmt.Errorf("%s: %w", k.name, err)
-			}
+			values[k.name] = fitText(cell)
 		}
-		values[k.name] = string(text)
 	}
 	ride.Trip.Attributes = event.AttributesOf(values)
-	return nil
+}
+
+// fitText cuts a kept value that is too long, and marks that. It is not worth losing a ride for.
+func fitText(cell string) string {
+	const mark = "…"
+	if cell = strings.ToValidUTF8(cell, "\ufffd"); len(cell) <= event.MaxTextBytes {
+		return cell
+	}
+	return strings.ToValidUTF8(cell[:event.MaxTextBytes-len(mark)], "") + mark
 }
 
 // Explain adds to the error of a missing field what the record had instead.

@@ -19,6 +19,8 @@ type Mapping struct {
 
 	// Ours is set for records that tipstream sent. They may bring attributes of their own, unless NoAttributes is set.
 	Ours, NoAttributes bool
+	// reserved names have a meaning of their own on the topic, and so not their usual one.
+	reserved []string
 }
 
 // plain reports whether a record in our own shape means just what it says.
@@ -88,8 +90,8 @@ func (j JoinKey) String() string {
 	return "[" + strings.Join(j, ", ") + "]"
 }
 
-// Lacks reports whether a ride has nothing that tells it from others, as most of TLC's have not.
-func (j JoinKey) Lacks(key *event.Key) bool {
+// Keyless reports whether a ride has nothing that tells it from others, as most of TLC's have not.
+func Keyless(key *event.Key) bool {
 	return key.RideID == "" && key.Medallion == "" && key.HackLicense == ""
 }
 

@@ -19,6 +19,7 @@ type Record struct {
 	Version string
 
 	zoneless  bool // its epoch times are readings of a clock, and not instants
+	typed     bool // a schema has had its say on which times those are
 	plainJSON bool
 	paths     map[string]string // see path
 	scratch   []byte

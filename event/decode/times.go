@@ -56,8 +56,12 @@ func (s Stamp) reading(times Times) event.Time {
 	return instant
 }
 
-// compactAsEpoch is the time, in the 26th century, from which one like 20190314080510 passes for epoch milliseconds.
-const compactAsEpoch = 1.9e10
+// passesForCompact reports whether epoch milliseconds of some time would also read as 201903140805 or
+// 20190314080510. That is so only in 1976, and after 2500.
+func passesForCompact(t event.Time) bool {
+	seconds := t.Seconds()
+	return seconds > 1.9e8 && seconds < 2.2e8 || seconds > 1.9e10
+}
 
 // numericClock reads a number of days, or of seconds to nanoseconds since 1970. From 1973 on, its size gives its unit.
 func (v *Values) numericClock(cell string) (clock time.Time, labelled, ok bool) {
@@ -72,8 +76,8 @@ func (v *Values) numericClock(cell string) (clock time.Time, labelled, ok bool) 
 		}
 		return time.Unix(int64(math.Round((number-unixEpochInDays)*86400)), 0).UTC(), false, true
 	}
-	if number >= compactAsEpoch*1e3 && len(cell) == len("20060102150405") {
-		if clock, err := time.Parse("20060102150405", cell); err == nil {
+	if compact := "20060102150405"; (len(cell) == 12 || len(cell) == 14) && strings.HasPrefix(cell, "20") {
+		if clock, err := time.Parse(compact[:len(cell)], cell); err == nil {
 			return clock, false, true
 		}
 	}

@@ -75,7 +75,7 @@ func isKey(column string) bool {
 func Set[T any](v *Values, column *event.Column[T], row *T, cell string) error {
 	cell = strings.TrimSpace(cell)
 	// An event needs a whole key, so a producer that has no licence may well send "N/A".
-	if isNull(cell) && (v.inFile || isNaN(cell) || !isKey(column.Name)) {
+	if isNull(cell) && (v.inFile || isNaN(cell) || !isKey(column.Name) || column.Name == rideID) {
 		return nil
 	}
 	set := func(text string) error {
@@ -155,5 +155,5 @@ func readsAsWritten(ride *event.Ride) bool {
 			return false
 		}
 	}
-	return max(trip.Pickup.Seconds(), trip.Dropoff.Seconds()) < compactAsEpoch
+	return !passesForCompact(trip.Pickup) && !passesForCompact(trip.Dropoff)
 }

@@ -157,7 +157,7 @@ func (p *producer) request(ctx context.Context, lane event.Lane, batch []Record)
 			records[i].Headers = []kafka.Header{{Key: replayHeader, Value: record.Row.encode()}}
 		}
 		if record.Row.Replay == 0 || p.kafka.OneTopic() {
-			records[i].Headers = append(records[i].Headers, kafka.Header{Key: halfHeader, Value: []byte(record.Side.Half())})
+			records[i].Headers = append(records[i].Headers, kafka.Header{Key: halfHeader, Value: []byte(record.half())})
 		}
 	}
 	// A request that was abandoned could be stored after a resumed replay has looked for its records.

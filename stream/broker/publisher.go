@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/decode"
 )
 
 // MaxPublishBytes bounds one record, to fit Kafka's default message size.
@@ -83,6 +84,8 @@ type Record struct {
 	// Medallion is its key in Kafka. In a pipeline that joins on a ride id, it holds that.
 	Medallion string
 	JSON      []byte
+	// Whole is set for a fare that carries its trip, on one topic of whole rides.
+	Whole bool
 	// Row is set by replays.
 	Row ReplayRow
 }
@@ -145,18 +148,32 @@ func (p *Publisher) partition(ctx context.Context, records []Record) (map[event.
 	return lanes, nil
 }
 
-// halfHeader marks a Kafka record as one of ours, and says whether it is a "trip" or a "fare".
+// halfHeader marks a Kafka record as one of ours, and says whether it is a "trip", a "fare" or "both".
 // A replay's header marks it too.
-const halfHeader = "tipstream-half"
+const halfHeader, bothHalves = "tipstream-half", "both"
 
-// HalfOf reports whether tipstream sent a record, and returns the half that it says it is, or else usual.
-func HalfOf(record *kgo.Record, usual event.Side) (half event.Side, ours bool) {
-	half = usual
+func (r *Record) half() string {
+	if r.Whole {
+		return bothHalves
+	}
+	return r.Side.Half()
+}
+
+// ScopeOf reports whether tipstream sent a record, and returns what it says that it holds, or else usual.
+func ScopeOf(record *kgo.Record, usual decode.Scope) (scope decode.Scope, ours bool) {
 	for _, header := range record.Headers {
-		ours = ours || header.Key == halfHeader || header.Key == replayHeader
-		if header.Key == halfHeader && string(header.Value) == usual.Other().Half() {
-			half = usual.Other()
+		ours = ours || header.Key == replayHeader
+		if header.Key != halfHeader {
+			continue
+		}
+		switch string(header.Value) {
+		case event.Trips.Half():
+			return decode.OfTrips, true
+		case event.Fares.Half():
+			return decode.OfFares, true
+		case bothHalves:
+			return decode.OfRides, true
 		}
 	}
-	return half, ours
+	return usual, ours
 }

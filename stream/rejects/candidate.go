@@ -14,40 +14,26 @@ import (
 type candidate struct {
 	entry   Entry
 	key     event.Key
-	halves  []broker.Record // to be sent: two, if it is a whole ride
-	offered string          // by offeredBy and packRide
+	record  broker.Record // to be sent
+	offered string        // by offeredBy and packRide
 }
 
 // newCandidate takes what a record's value was read as.
 func newCandidate(entry Entry, record *decode.Event, value []byte, oneTopic bool) *candidate {
-	// What we send bypasses the pipeline's mapping, and is read as one half.
-	halves := broker.RecordsOf(record)
+	// What we send bypasses the pipeline's mapping.
+	ours := broker.RecordOf(record)
 	if record.Verbatim && !oneTopic && len(value) <= broker.MaxPublishBytes {
-		halves[0].JSON = value
+		ours.JSON = value
 	}
 	if oneTopic {
 		entry.Side = event.Fares // so that the records of a partition have one order
 	}
 	entry.Record, entry.RecordBase64, entry.Detail = "", nil, ""
-	return &candidate{entry, record.Trip.Key, halves, packRide(offeredBy(record))}
-}
-
-// content returns the JSON of all its halves.
-func (c *candidate) content() (content []byte) {
-	for _, half := range c.halves {
-		content = append(content, half.JSON...)
-	}
-	return content
+	return &candidate{entry, record.Trip.Key, ours, packRide(offeredBy(record))}
 }
 
 // size returns about how much memory it holds.
-func (c *candidate) size() int {
-	size := len(c.offered)
-	for _, half := range c.halves {
-		size += len(half.JSON)
-	}
-	return size
-}
+func (c *candidate) size() int { return len(c.offered) + len(c.record.JSON) }
 
 // offeredBy returns the fields of a record that could change its ride, as a published ride would show them.
 func offeredBy(record *decode.Event) *event.Ride {
@@ -89,7 +75,7 @@ func restoreOrder(batch []candidate) {
 func withoutRepeats(batch []candidate, result *Result) []candidate {
 	seen := [2]map[[sha256.Size]byte]bool{{}, {}}
 	return slices.DeleteFunc(batch, func(c candidate) bool {
-		digest := sha256.Sum256(c.content())
+		digest := sha256.Sum256(c.record.JSON)
 		repeated := seen[c.entry.Side][digest]
 		if repeated {
 			result.leaveOut(&c.entry, Known, "an earlier reject has the same record")

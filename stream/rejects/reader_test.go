@@ -60,8 +60,8 @@ func TestWhatIsSentNeedsNoMapping(t *testing.T) {
 		got, result, err := examine(t, twoTopics, c.topic, c.reason, c.record)
 		require.NoError(t, err)
 		require.Empty(t, result.LeftOut, name)
-		assert.Equal(t, ours, string(got.content()), name)
-		assert.Equal(t, "R1", got.halves[0].Medallion, name)
+		assert.Equal(t, ours, string(got.record.JSON), name)
+		assert.Equal(t, "R1", got.record.Medallion, name)
 	}
 }
 
@@ -70,8 +70,8 @@ func TestWithNoMappingARecordIsSentAsItIs(t *testing.T) {
 	for _, reason := range []event.Reason{event.Malformed, event.Unmatched} {
 		got, _, err := examine(t, twoTopics, decode.Topic{}, reason, record)
 		require.NoError(t, err)
-		assert.Equal(t, record, string(got.content()))
-		assert.Equal(t, "A", got.halves[0].Medallion)
+		assert.Equal(t, record, string(got.record.JSON))
+		assert.Equal(t, "A", got.record.Medallion)
 	}
 }
 
@@ -80,15 +80,14 @@ func TestAWholeRideIsSentAsItsHalves(t *testing.T) {
 	got, _, err := examine(t, oneTopic, decode.Topic{Mapping: inCents}, event.Malformed, record)
 	require.NoError(t, err)
 	const key = `"ride_id":"R1","pickup_datetime":"2013-01-01 15:11:48"`
-	require.Len(t, got.halves, 2)
-	assert.JSONEq(t, `{`+key+`,"trip_distance":2,"unreadable":"rate_code"}`, string(got.halves[event.Trips].JSON))
-	assert.JSONEq(t, `{`+key+`,"fare_amount":5}`, string(got.halves[event.Fares].JSON))
+	assert.True(t, got.record.Whole)
+	assert.JSONEq(t, `{`+key+`,"trip_distance":2,"unreadable":"rate_code","fare_amount":5}`, string(got.record.JSON))
 
 	const loneFare = `{` + key + `,"fare_amount":5,"attributes":{"fleet":"F"}}`
 	got, _, err = examine(t, oneTopic, decode.Topic{Mapping: inCents}, event.Unmatched, loneFare)
 	require.NoError(t, err)
-	require.Len(t, got.halves, 1, "no trip is made up for it")
-	assert.JSONEq(t, loneFare, string(got.halves[0].JSON))
+	assert.False(t, got.record.Whole, "no trip is made up for it")
+	assert.JSONEq(t, loneFare, string(got.record.JSON))
 
 	for _, name := range []string{"rides", "trips", "fares"} {
 		side, err := sideOf(name, [2]string{"rides", "rides"})
@@ -166,7 +165,7 @@ func TestAKeyOfSeveralFieldsIsMadeOnlyOnce(t *testing.T) {
 	topic := decode.Topic{Mapping: decode.Mapping{JoinOn: decode.JoinKey{"ride_id", "medallion"}}}
 	first, _, err := examine(t, twoTopics, topic, event.Malformed, `{"ride_id":"7","medallion":"A","fare_amount":5}`)
 	require.NoError(t, err)
-	again, _, err := examine(t, twoTopics, topic, event.Unmatched, string(first.content()))
+	again, _, err := examine(t, twoTopics, topic, event.Unmatched, string(first.record.JSON))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"7|A", "7|A"}, []string{first.key.RideID, again.key.RideID})
 }

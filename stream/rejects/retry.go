@@ -185,12 +185,11 @@ func (r *Retry) objection(c *candidate, ride history) (why Why, cause string) {
 
 func (r *Retry) recordsOf(batch []candidate) (records []broker.Record) {
 	for i := range batch {
-		for _, half := range batch[i].halves {
-			if batch[i].entry.Replay && !r.Live {
-				half.Row.Replay = retriedHistory
-			}
-			records = append(records, half)
+		record := batch[i].record
+		if batch[i].entry.Replay && !r.Live {
+			record.Row.Replay = retriedHistory
 		}
+		records = append(records, record)
 	}
 	return records
 }
