@@ -75,7 +75,7 @@ func (in *Inspector) sampleTopic(ctx context.Context, name string, records []*kg
 	s := &sample{name: name, isTopic: true, mapping: topic.Mapping, scope: scope, known: known}
 	s.read = func(file *config.File) ([]Record, error) { return in.readRecords(ctx, file, s, records) }
 	theirs := slices.DeleteFunc(slices.Clone(records), func(record *kgo.Record) bool {
-		_, ours := broker.HalfOf(record, event.Trips)
+		_, ours := broker.ScopeOf(record, scope)
 		return ours || record.Value == nil
 	})
 	if err := s.addRecords(ctx, topic, theirs); err != nil {
@@ -136,14 +136,10 @@ func (in *Inspector) readRecords(
 		return nil, err
 	}
 	theirs := topic.NewDecoder(s.scope)
-	usual := event.Trips
-	if s.scope == decode.OfFares {
-		usual = event.Fares
-	}
 	for _, record := range records {
 		decoder := theirs
-		if half, ours := broker.HalfOf(record, usual); ours {
-			decoder = topic.ForOurs().NewDecoder(decode.ScopeOf(half))
+		if scope, ours := broker.ScopeOf(record, s.scope); ours {
+			decoder = topic.ForOurs().NewDecoder(scope)
 		}
 		place := fmt.Sprintf("partition %d offset %d", record.Partition, record.Offset)
 		switch got, err := decoder.Decode(ctx, record.Value); {

@@ -32,7 +32,7 @@ func ExamplePublisher() {
 	check(publisher.PublishFares(ctx, tip))
 
 	fmt.Println(publisher.PublishFares(ctx, event.Fare{Key: key}))
-	// Output: fare 1 of 1: fare_amount is missing
+	// Output: fare 1 of 1: fare_amount is missing; the record has "medallion, hack_license, pickup_datetime"
 }
 
 func ExampleSubscriber() {
