@@ -84,6 +84,8 @@ func (g *guard) hasLostMessages(ctx context.Context, identity *state.Identity, e
 			return false, err
 		}
 		if lost(lake.Passed(extent.ID)) || lake.Gap && lake.Stream == extent.ID {
+			g.log.Warn("the stream lacks messages that the lake needs",
+				"stream_starts_at", extent.First, "lake_has", lake.Passed(extent.ID), "lake_paused", lake.Paused)
 			return true, nil
 		}
 	}
@@ -98,6 +100,8 @@ func (g *guard) hasLostMessages(ctx context.Context, identity *state.Identity, e
 		// A shard that was released published nothing after its checkpoint.
 		if record.Owner != "" && len(record.Checkpoints) > 0 {
 			if newest := record.Checkpoints[0]; newest.Stream == extent.ID && lost(newest.Sequence) {
+				g.log.Warn("the stream lacks messages that a recovery needs",
+					"stream_starts_at", extent.First, "shard", shard, "checkpoint_has", newest.Sequence)
 				return true, nil
 			}
 		}

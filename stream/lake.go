@@ -45,6 +45,7 @@ type lakeSink struct {
 	table    *lake.Table // nil after a failure
 	streamID string
 	after    lake.Mark
+	from     uint64 // the sequence after which the batch begins
 	batch    *lake.Batch
 }
 
@@ -69,7 +70,7 @@ func (s *lakeSink) Begin(streamID string, rewind func(broker.Mark) (uint64, erro
 	if err != nil {
 		return broker.Mark{}, err
 	}
-	s.streamID, s.batch = streamID, s.table.Begin(streamID)
+	s.streamID, s.from, s.batch = streamID, from, s.table.Begin(streamID)
 	s.batch.MayRepeat, err = s.mayRepeat()
 	if from > s.after.Sequence {
 		return broker.Mark{Sequence: from}, err
@@ -150,7 +151,8 @@ func (s *lakeSink) paused(ctx context.Context, cause error) {
 	s.table = nil
 	s.show(ctx, func(status *state.Lake) {
 		status.Paused = cause.Error()
-		if errors.Is(cause, sink.ErrGap) && status.Stream == s.streamID {
+		// If another writer has got further, the stream has only dropped what that one has landed.
+		if errors.Is(cause, sink.ErrGap) && status.Stream == s.streamID && status.Sequence <= s.from {
 			status.Gap = true
 		}
 	})

@@ -46,7 +46,7 @@ func TestOpenAPIListsEveryRouteAndField(t *testing.T) {
 	}
 	assert.ElementsMatch(t, slices.Concat(slices.Collect(maps.Keys(data)), slices.Collect(maps.Keys(probes)), []string{"GET /healthz"}), listed)
 	schemas := r.spec.Components.Schemas
-	assert.ElementsMatch(t, append(namesOf(event.PredictionColumns), "explanation"),
+	assert.ElementsMatch(t, append(namesOf(slices.Concat(event.PredictionColumns, event.OwnPredictionColumns)), "explanation"),
 		slices.Collect(maps.Keys(schemas["Prediction"].Value.Properties)))
 	assert.ElementsMatch(t, namesOf(event.RideColumns), slices.Collect(maps.Keys(schemas["Ride"].Value.Properties)))
 }

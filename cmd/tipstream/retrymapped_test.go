@@ -62,7 +62,7 @@ func TestAWholeRideIsMendedAndRetried(t *testing.T) {
 
 	mended := strings.ReplaceAll(s.ok("rejects", "list"), "oops", "12")
 	both := "--reason=malformed,duplicate"
-	assert.Equal(t, "1 trips, 1 fares, 1 known", s.retry(0, mended, "-", both))
+	assert.Equal(t, "0 trips, 1 fares, 1 known", s.retry(0, mended, "-", both))
 	s.awaitPredictions(2)
 	assert.Equal(t, "0 trips, 0 fares, 2 known", s.retry(0, mended, "-", both))
 }

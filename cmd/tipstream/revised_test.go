@@ -18,7 +18,7 @@ const aTip = `{"medallion":"7A21","hack_license":"D1","pickup_datetime":"2013-01
 
 func TestPublishTakesATipWithNoCharges(t *testing.T) {
 	s := newShell(t).withBrokers()
-	misnamed := strings.Replace(aTip, "}", `,"fare":6.5,"mta_tax":0.5}`, 1)
+	misnamed := strings.Replace(aTip, "}", `,"price":6.5,"mta_tax":0.5}`, 1)
 	said := s.ends(1, s.pipe(aTip+"\n"+misnamed, "publish", "fares")).stderr.String()
 	assert.Contains(t, said, "line 2: fare_amount is missing")
 	assert.Contains(t, said, "sent 1 fare to "+s.brokers.FaresTopic)

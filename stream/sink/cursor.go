@@ -34,7 +34,7 @@ func (c *cursor) read(ctx context.Context, follow bool, until uint64) error {
 			return err
 		}
 		if expected := max(c.through.Sequence, c.source.Intact) + 1; message.Sequence > expected {
-			return fmt.Errorf("%w: %d to %d", ErrGap, expected, message.Sequence-1)
+			return c.explainJump(ctx, expected, message.Sequence-1)
 		}
 		if err := c.add(&message, &ride); err != nil {
 			return err
@@ -45,6 +45,19 @@ func (c *cursor) read(ctx context.Context, follow bool, until uint64) error {
 		}
 	}
 	return nil
+}
+
+// explainJump asks the stream itself about messages that a consumer has passed over. A gap makes the
+// pipeline publish its output again, which is too much to do on the word of one replica.
+func (c *cursor) explainJump(ctx context.Context, first, last uint64) error {
+	mark, err := c.nats.MarkAt(context.WithoutCancel(ctx), first)
+	switch {
+	case err != nil:
+		return err
+	case mark.Stamp != 0:
+		return fmt.Errorf("NATS passed over the messages %d to %d, which the stream still has", first, last)
+	}
+	return fmt.Errorf("%w: %d to %d", ErrGap, first, last)
 }
 
 // add decodes a message into ride, if it settles one or revises one that has settled.
