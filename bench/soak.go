@@ -19,8 +19,9 @@ import (
 // soak drains a backlog with the default settings, and then one ten times larger. The
 // worker is in this process, so that its goroutines can be counted and profiled.
 func (b *bench) soak(ctx context.Context) error {
-	fmt.Println("| backlog | done | rides a second | worker's µs a ride | NATS's | bytes a ride that NATS reads from disk | longest pause, s | peak MB | most live heap, MB | most goroutines | a checkpoint, MB | its new part, MB |")
-	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- |")
+	printHeader("backlog", "done", "rides a second", "worker's µs a ride", "NATS's",
+		"bytes a ride that NATS reads from disk", "longest pause, s", "peak MB", "most live heap, MB", "most goroutines",
+		"a checkpoint, MB", "its new part, MB")
 	if err := b.soakOnce(ctx, 1, b.profile); err != nil {
 		return err
 	}

@@ -2,8 +2,8 @@ package event
 
 import "bytes"
 
-// ParseFlat sets the fields that it finds in data, and requires none. It reads JSON as nearly every producer writes it: one line of known names,
-// plain strings and decimals. That takes a third of the time of a full decoder. It
+// ParseFlat sets the fields that it finds, and requires none. It reads JSON as nearly every producer writes it:
+// one line of known names, plain strings and decimals. That takes a third of the time of a full decoder. It
 // is not ok for anything else, or for any fault, which the full decoder then names.
 func (cs Columns[T]) ParseFlat(data []byte, event *T) (ok bool) {
 	next := 0

@@ -139,10 +139,10 @@ func (t *Trip) Check() error {
 	if t.RideID != "" && t.Pickup.Null() {
 		return MissingError("pickup_datetime")
 	}
-	return t.Key.check()
+	return t.checkKey()
 }
 
-func (k *Key) check() error {
+func (k *Key) checkKey() error {
 	if k.RideID != "" {
 		return nil
 	}
@@ -162,7 +162,7 @@ func (f *Fare) UnmarshalJSON(data []byte) error {
 
 // Check names the first field that the fare needs and lacks.
 func (f *Fare) Check() error {
-	if err := f.Key.check(); err != nil || f.Amount.Valid || f.OnlySettles() {
+	if err := f.checkKey(); err != nil || f.Amount.Valid || f.OnlySettles() {
 		return err
 	}
 	return MissingError("fare_amount")

@@ -114,14 +114,17 @@ const revisingMark = "~"
 // Verdict returns the rest of the receipt, as one word: the outcome, and then
 // +<partition>:<offset> for each merged record.
 func (r *Receipt) Verdict() string {
-	verdict := r.Outcome.String()
+	if len(r.Merged) == 0 {
+		return r.Outcome.String()
+	}
+	verdict := []byte(r.Outcome.String())
 	for _, merge := range r.Merged {
-		verdict += fmt.Sprintf("+%d:%d", merge.At.Partition, merge.At.Offset)
+		verdict = fmt.Appendf(verdict, "+%d:%d", merge.At.Partition, merge.At.Offset)
 		if merge.Outcome == RecordRevising {
-			verdict += revisingMark
+			verdict = append(verdict, revisingMark...)
 		}
 	}
-	return verdict
+	return string(verdict)
 }
 
 // ParseReceipt reads what [Receipt.MessageID] and [Receipt.Verdict] wrote.

@@ -224,8 +224,10 @@ func TestLayouts(t *testing.T) {
 func TestAmbiguousDatesNeedTheFlag(t *testing.T) {
 	paths := writeFiles(t, dates("02/01/2013 15:11:48", "01/01/2013 00:05"))
 	require.ErrorContains(t, convertPaths(t, ingest.Options{}, paths...).err, `line 2: pickup_datetime: "02/01/2013 15:11:48": day and month cannot be told apart`)
-	assert.Equal(t, cleanRides[0], convertPaths(t, ingest.Options{Mapping: decode.Mapping{DateOrder: decode.DayFirst}}, paths...).rides[0])
-	assert.Contains(t, convertPaths(t, ingest.Options{Mapping: decode.Mapping{DateOrder: decode.MonthFirst}}, paths...).rides[0], "2013-02-01 15:11:48")
+	assert.Equal(t, cleanRides[0],
+		convertPaths(t, ingest.Options{Mapping: decode.Mapping{DateOrder: decode.DayFirst}}, paths...).rides[0])
+	assert.Contains(t, convertPaths(t, ingest.Options{Mapping: decode.Mapping{DateOrder: decode.MonthFirst}},
+		paths...).rides[0], "2013-02-01 15:11:48")
 }
 
 func TestOneOddCellDoesNotDecideForTheFile(t *testing.T) {

@@ -19,7 +19,8 @@ import (
 // the columns that it has, returns nil. A bad row is an error.
 func ReadTable[T any](open func() (io.ReadCloser, error), columns event.Columns[T], check func(has []string) error, visit func(*T) error) error {
 	named := func(name string) *event.Column[T] {
-		if i := slices.IndexFunc(columns, func(c event.Column[T]) bool { return decode.Fold(c.Name) == decode.Fold(name) }); i >= 0 {
+		isNamed := func(c event.Column[T]) bool { return decode.Fold(c.Name) == decode.Fold(name) }
+		if i := slices.IndexFunc(columns, isNamed); i >= 0 {
 			return &columns[i]
 		}
 		return nil

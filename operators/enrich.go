@@ -20,7 +20,8 @@ func Enrich(p *event.Prediction, reference *atlas.Atlas) {
 			flags = append(flags, oddity.flag)
 		}
 	}
-	p.Flags = append(flags, unreadableCodes(&p.Trip)...)
+	flags = append(flags, unreadableCodes(&p.Trip)...)
+	p.Flags = flags
 	addShared(&p.Trip, &p.Fare)
 	p.Trip.CabType = cmp.Or(p.Trip.CabType, p.Trip.LikelyCabType())
 	if strings.HasPrefix(p.Trip.Medallion, event.MadeUpPrefix) {

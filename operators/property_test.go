@@ -84,7 +84,9 @@ func revisedRecords(random *rand.Rand, ride int) (trips, fares []fields) {
 }
 
 // randomFeed shuffles, delays and repeats the records of some rides.
-func randomFeed(random *rand.Rand, rides, disorder int, repeats bool, records func(*rand.Rand, int) (trips, fares []fields)) (feed []sent) {
+func randomFeed(
+	random *rand.Rand, rides, disorder int, records func(*rand.Rand, int) (trips, fares []fields),
+) (feed []sent) {
 	for ride := range rides {
 		trips, fares := records(random, ride)
 		for side, all := range [][]fields{trips, fares} {
@@ -92,7 +94,7 @@ func randomFeed(random *rand.Rand, rides, disorder int, repeats bool, records fu
 			for _, fields := range all {
 				turn += random.IntN(disorder) - disorder/4
 				feed = append(feed, sent{turn, event.Side(side), ride, fields})
-				if repeats && random.IntN(10) == 0 {
+				if random.IntN(10) == 0 {
 					feed = append(feed, sent{turn + random.IntN(3*disorder), event.Side(side), ride, fields})
 				}
 			}
@@ -280,7 +282,7 @@ func TestTheStreamEqualsABatchJoinAtAnyBudget(t *testing.T) {
 		if random.IntN(30) == 0 {
 			rides = 2500 // more than the second budget
 		}
-		feed := randomFeed(random, rides, 1+random.IntN(30), true, revisedRecords)
+		feed := randomFeed(random, rides, 1+random.IntN(30), revisedRecords)
 		for _, budget := range budgets {
 			w := newWorld(t, withBudget(budget), 1+random.IntN(3))
 			w.live(random, feed, true, time.Minute)
@@ -292,7 +294,7 @@ func TestTheStreamEqualsABatchJoinAtAnyBudget(t *testing.T) {
 // Records of one ride in different partitions have no order, which matters only to corrections.
 func TestUnkeyedRecordsEqualABatchJoin(t *testing.T) {
 	forSeeds(t, func(t *testing.T, random *rand.Rand) {
-		feed := randomFeed(random, 100, 1+random.IntN(10), true, plainRecords)
+		feed := randomFeed(random, 100, 1+random.IntN(10), plainRecords)
 		w := newWorld(t, withBudget(budgets[random.IntN(len(budgets))]), 1+random.IntN(3))
 		w.live(random, feed, false, time.Minute)
 		requireBatchJoin(t, w, feed)
@@ -301,10 +303,11 @@ func TestUnkeyedRecordsEqualABatchJoin(t *testing.T) {
 
 func TestTheBudgetChangesNoOutput(t *testing.T) {
 	forSeeds(t, func(t *testing.T, random *rand.Rand) {
-		feed := randomFeed(random, 100, 1+random.IntN(40), true, revisedRecords)
+		feed := randomFeed(random, 100, 1+random.IntN(40), revisedRecords)
 		var streams [][]Output
 		for _, budget := range []int{1, 10, 0} {
-			config := Config{Window: time.Minute, TipWait: 30 * time.Second, Remember: time.Minute, Budget: budget, MaxStateBytes: 6000}
+			config := Config{Window: time.Minute, TipWait: 30 * time.Second, Remember: time.Minute, Budget: budget,
+				MaxStateBytes: 6000}
 			w := newWorld(t, config, 1)
 			for _, s := range feed {
 				w.now += 1000
@@ -322,7 +325,7 @@ func TestTheBudgetChangesNoOutput(t *testing.T) {
 // timing. Even so, recovery must never contradict what is in the stream.
 func TestRecoveryNeverContradictsTheStream(t *testing.T) {
 	forSeeds(t, func(t *testing.T, random *rand.Rand) {
-		feed := randomFeed(random, 150, 1+random.IntN(40), true, revisedRecords)
+		feed := randomFeed(random, 150, 1+random.IntN(40), revisedRecords)
 		config := Config{Window: time.Hour, TipWait: 30 * time.Minute, Remember: 1000 * time.Hour, Budget: 3 + random.IntN(30)}
 		w := newWorld(t, config, 1+random.IntN(3))
 		w.live(random, feed, false, 25*time.Minute)

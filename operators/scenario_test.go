@@ -155,11 +155,12 @@ func (w *world) runAndPrint(args map[string]string) string {
 		if out.Kind == event.Rejected {
 			key, _ := event.ParseKey(out.At.Side, []byte(out.Reject.Record))
 			detail := strings.ReplaceAll(out.Reject.Detail, " "+key.ID().String(), "")
-			lines = append(lines, fmt.Sprintf("%s %s %s at %d/%d: %s", out.Reject.Reason, out.At.Side.Half(), cmp.Or(key.Medallion, "?"), out.At.Partition, out.At.Offset, detail))
+			lines = append(lines, fmt.Sprintf("%s %s %s at %d/%d: %s", out.Reject.Reason, out.At.Side.Half(),
+				cmp.Or(key.Medallion, "?"), out.At.Partition, out.At.Offset, detail))
 			counts[fmt.Sprintf("%s %s: %s", out.Reject.Reason, out.At.Side, detail)]++
 			continue
 		}
-		kind := map[event.OutputKind]string{event.Predicted: "predicted", event.Settled: "settled", event.Revised: "revised"}[out.Kind]
+		kind := [...]string{event.Predicted: "predicted", event.Settled: "settled", event.Revised: "revised"}[out.Kind]
 		lines = append(lines, kind+" "+describeRide(&out.Ride))
 		counts[kind]++
 	}

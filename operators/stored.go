@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/internal/codec"
@@ -120,7 +121,7 @@ func (e *entry) read(r *codec.Reader) {
 	e.stage, e.seen, e.final = stage(number), digests(r.Text()), r.Bool()
 	trip := r.Block()
 	shared := int(r.UpTo(int64(len(trip))))
-	fare := append(trip[:shared:shared], r.Block()...)
+	fare := slices.Concat(trip[:shared], r.Block())
 	e.halves[event.Trips] = checked(r, trip, event.TripColumns.CheckPacked)
 	e.halves[event.Fares] = checked(r, fare, event.FareColumns.CheckPacked)
 	if e.stage != waiting {

@@ -59,7 +59,8 @@ func (u *usage) bytes() (all int64) {
 }
 
 func newTable(store Store, budget int) *table {
-	return &table{store: store, budget: budget, fresh: &generation{}, spilled: &generation{}, written: func() error { return nil }}
+	idle := func() error { return nil }
+	return &table{store: store, budget: budget, fresh: &generation{}, spilled: &generation{}, written: idle}
 }
 
 // get returns a copy of a ride's entry, whose stage is absent if there is none.

@@ -50,7 +50,9 @@ func newLaneDecoder(in *input, side event.Side, log *slog.Logger) *laneDecoder {
 
 // decode fills in a record, and reports whether it is this lane's. It also returns the text that
 // should have chosen its partition, if it is sound. It waits for as long as the schema registry is down.
-func (d *laneDecoder) decode(ctx context.Context, in *kgo.Record, r *operators.Record) (routing string, mine bool, err error) {
+func (d *laneDecoder) decode(
+	ctx context.Context, in *kgo.Record, r *operators.Record,
+) (routing string, mine bool, err error) {
 	decoder, oneTopic := d.theirs, d.scope == decode.OfRides
 	if said, ours := broker.ScopeOf(in, d.scope); ours && oneTopic {
 		decoder = d.ours[said]

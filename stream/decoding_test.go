@@ -97,7 +97,8 @@ func TestOurOwnRecordsWorkOnAMappedTopic(t *testing.T) {
 	r.send(r.half(trips, 0, 1, `,"shade":"red"`), r.half(fares, 0, 1, ""))
 	status := r.await(w, func(s *stream.Status) bool { return s.Read() == 4 && len(s.Unused.Trips) == 4 })
 	predictions := stored[event.Prediction](r, broker.Predictions)
-	assert.Equal(t, []event.Money{event.Cents(1000), event.Cents(100)}, []event.Money{predictions[0].Fare.Amount, predictions[1].Fare.Amount})
+	assert.Equal(t, []event.Money{event.Cents(1000), event.Cents(100)},
+		[]event.Money{predictions[0].Fare.Amount, predictions[1].Fare.Amount})
 	assert.Equal(t, []string{"attributes.secret", "fare_amount", "shade", "tip_amount"}, status.Unused.Trips)
 	assert.Empty(t, predictions[0].Trip.Attributes)
 

@@ -18,7 +18,9 @@ type encoder struct {
 }
 
 // feeds holds the feed of each kind of output that is a ride.
-var feeds = [...]broker.Feed{event.Predicted: broker.Predictions, event.Settled: broker.Settled, event.Revised: broker.Revised}
+var feeds = [...]broker.Feed{
+	event.Predicted: broker.Predictions, event.Settled: broker.Settled, event.Revised: broker.Revised,
+}
 
 // encode returns a message that is valid until the next call.
 func (e *encoder) encode(all *messages, i int) *nats.Msg {

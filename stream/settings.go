@@ -60,10 +60,10 @@ func (s *settings) phrases() []string {
 
 func (s *surroundings) otherSettings(identity *state.Identity) *MismatchError {
 	stored := storedSettings(identity)
-	theirs, ours := stored.phrases(), s.settings.phrases()
-	for i := len(ours) - 1; i >= 0; i-- {
-		if ours[i] == theirs[i] {
-			theirs, ours = slices.Delete(theirs, i, i+1), slices.Delete(ours, i, i+1)
+	var theirs, ours []string
+	for i, phrase := range s.settings.phrases() {
+		if other := stored.phrases()[i]; other != phrase {
+			theirs, ours = append(theirs, other), append(ours, phrase)
 		}
 	}
 	if len(ours) == 0 {

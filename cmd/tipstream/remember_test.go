@@ -80,7 +80,8 @@ func TestRide(t *testing.T) {
 	publish("fares", strings.Replace(aFare, "6.5", "7.5", 1), 4)
 	running := s.ok("ride", id)
 	ride := decodeLines[stream.Ride](t, running)[0].Ride
-	assert.Equal(t, []any{event.Cents(750), event.Cents(130), event.IntOf(1)}, []any{ride.Fare.Amount, ride.Fare.Tip, ride.Revision})
+	assert.Equal(t, []any{event.Cents(750), event.Cents(130), event.IntOf(1)},
+		[]any{ride.Fare.Amount, ride.Fare.Tip, ride.Revision})
 	assert.Contains(t, s.ok("ride", id, "--format=csv"), "\nfare_amount,7.50\n")
 
 	s.interrupt(0, server)

@@ -48,7 +48,7 @@ func newRevisedLoad(rides int) *revisedLoad {
 		load.revisions += int64(revision)
 		fare := &ride.Fare
 		load.last = append(load.last,
-			fmt.Sprintf("%s,%d,%s,%s,%s", ride.Trip.Key.ID(), revision, fare.Amount, fare.Tip, fare.Total))
+			fmt.Sprintf("%s,%d,%s,%s,%s", ride.Trip.ID(), revision, fare.Amount, fare.Tip, fare.Total))
 	}
 	return load
 }

@@ -49,7 +49,8 @@ func TestNames(t *testing.T) {
 		`"fare_amount":1,"tip_amount":{"cents":2}`:         `tip_amount: an object is not a single value`,
 		`"fare_amount":1,"payment_type":["CRD"]`:           `payment_type: an array is not a single value`,
 		`"fare":"free"`:                                    `fare_amount: "free" is not a number (it came as "fare")`,
-		`"price":1`:                                        `fare_amount is missing; the record has "medallion, hack_license, pickup_datetime, price"`,
+
+		`"price":1`: `fare_amount is missing; the record has "medallion, hack_license, pickup_datetime, price"`,
 	} {
 		assert.Equal(t, want, fare(fields), fields)
 	}
@@ -94,7 +95,8 @@ func TestTimes(t *testing.T) {
 	} {
 		for i, times := range []decode.Times{"", decode.Wall, decode.UTC} {
 			trip := `{"medallion":"N","hack_license":"L","pickup_datetime":` + written + "}"
-			assert.Contains(t, read(decode.Topic{Mapping: decode.Mapping{Times: times}}, decode.OfTrips, trip), want[i], "%s %s", written, times)
+			assert.Contains(t, read(decode.Topic{Mapping: decode.Mapping{Times: times}}, decode.OfTrips, trip), want[i],
+				"%s %s", written, times)
 		}
 	}
 	ambiguous := `{"medallion":"N","hack_license":"L","pickup_datetime":"03/04/2019 08:05"}`
@@ -152,7 +154,8 @@ func TestMapping(t *testing.T) {
 	const want = `{"fare_amount":12.50,"ride_id":"7","attributes":{"fleet":"a\"b"}}`
 	assert.Equal(t, want, read(topic, decode.OfFares, `{"trip":{"id":7},"cents":1250,"fleet":"a\"b"}`))
 	assert.Equal(t, want, read(topic.ForOurs(), decode.OfFares, want))
-	assert.Equal(t, `ride_id is missing, and so is what trip.id reads; the record has "cents"`, read(topic, decode.OfFares, `{"cents":1}`))
+	assert.Equal(t, `ride_id is missing, and so is what trip.id reads; the record has "cents"`,
+		read(topic, decode.OfFares, `{"cents":1}`))
 	assert.Contains(t, read(topic, decode.OfTrips, `{"trip":{"id":7}}`), "pickup_datetime is missing")
 
 	assert.Contains(t, read(topic, decode.OfFares, `{"trip":{"id":"NULL"},"cents":1}`), "ride_id is missing")
@@ -162,13 +165,15 @@ func TestMapping(t *testing.T) {
 	assert.Contains(t, read(cents.ForOurs(), decode.OfFares, "{"+key+`,"fare":1250}`), "fare_amount is missing")
 
 	two := decode.Topic{Mapping: decode.Mapping{JoinOn: decode.JoinKey{"medallion", "pickup_datetime"}}}
-	assert.Contains(t, read(two, decode.OfTrips, `{"medallion":"a|b","pickup":"2019-03-14 08:05:10"}`), `"ride_id":"a\\|b|2019-03-14 08:05:10"`)
+	assert.Contains(t, read(two, decode.OfTrips, `{"medallion":"a|b","pickup":"2019-03-14 08:05:10"}`),
+		`"ride_id":"a\\|b|2019-03-14 08:05:10"`)
 }
 
 func TestWholeRides(t *testing.T) {
 	whole := func(fields string) string { return read(decode.Topic{}, decode.OfRides, "{"+fields+"}") }
 	assert.Equal(t, `{KEY,"trip_distance":1} {KEY,"fare_amount":2.00}`, whole(key+`,"trip_distance":1,"fare_amount":2`))
-	assert.Equal(t, `{KEY,"trip_distance":1}`, whole(key+`,"trip_distance":1,"fare_amount":null,"tip_amount":0,"tolls_amount":0`))
+	assert.Equal(t, `{KEY,"trip_distance":1}`,
+		whole(key+`,"trip_distance":1,"fare_amount":null,"tip_amount":0,"tolls_amount":0`))
 	assert.Contains(t, whole(key+`,"tolls_amount":5`), "fare_amount is missing")
 	assert.Contains(t, whole(`"op":"u","after":{"pickup":"2019-03-14 08:05:10","fare":2}`), "would be a second ride")
 	assert.Equal(t, `{KEY,"tip_amount":0.00}`, whole(key+`,"tip_amount":0`))
@@ -178,7 +183,8 @@ func TestWholeRides(t *testing.T) {
 }
 
 func TestUnusedFieldsAreNamed(t *testing.T) {
-	got, err := decode.Topic{}.NewDecoder(decode.OfTrips).Decode(t.Context(), []byte("{"+key+`,"fare":1,"cab":{"colour":"red"}}`))
+	got, err := decode.Topic{}.NewDecoder(decode.OfTrips).Decode(t.Context(),
+		[]byte("{"+key+`,"fare":1,"cab":{"colour":"red"}}`))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"fare", "cab.colour"}, got.Unused)
 }

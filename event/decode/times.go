@@ -98,7 +98,11 @@ func (v *Values) numericClock(cell string) (clock time.Time, labelled, ok bool) 
 // layouts holds every date with every time of day. A date that could be in
 // either order is turned month first before it comes here.
 var layouts = func() (all []string) {
-	for _, date := range []string{"1/2/2006", "1/2/06", "2006-1-2", "2006/1/2", "2006.1.2", "2006 Jan 2", "2 Jan 2006", "2-Jan-2006", "2-Jan-06", "Jan 2 2006", "2 January 2006", "January 2 2006"} {
+	dates := []string{
+		"1/2/2006", "1/2/06", "2006-1-2", "2006/1/2", "2006.1.2", "2006 Jan 2", "2 Jan 2006", "2-Jan-2006", "2-Jan-06",
+		"Jan 2 2006", "2 January 2006", "January 2 2006",
+	}
+	for _, date := range dates {
 		for _, clock := range []string{"15:04:05", "3:04:05 PM", "15:04", "3:04 PM", "3:04:05PM", "3:04PM"} {
 			all = append(all, date+" "+clock)
 		}

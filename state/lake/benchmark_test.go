@@ -26,7 +26,7 @@ func BenchmarkRevisions(b *testing.B) {
 			var rides []event.Ride
 			revisions := map[int]int64{}
 			row := func(n int) *event.Prediction {
-				ride := &event.Prediction{ID: rides[n].Trip.Key.ID(), Ride: rides[n]}
+				ride := &event.Prediction{ID: rides[n].Trip.ID(), Ride: rides[n]}
 				ride.From.Year, ride.From.Month = event.IntOf(2013), event.IntOf(1)
 				ride.Revision = event.IntOf(revisions[n])
 				return ride

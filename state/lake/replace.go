@@ -84,8 +84,7 @@ func (b *Batch) reviseMonth(month string, pending *revisions) error {
 
 // reviseUncommitted swaps files for their copies at once, since no reader has seen them.
 func (b *Batch) reviseUncommitted(files *[]*addFile, month string, pending *revisions) error {
-	for i := len(*files) - 1; i >= 0; i-- {
-		f := (*files)[i]
+	for i, f := range slices.Backward(*files) {
 		if path.Dir(f.Path) != month {
 			continue
 		}

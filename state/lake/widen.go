@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -53,9 +54,7 @@ func (t *Table) widen(piece *addFile, source *rowSource, others parquet.Group) e
 	for _, column := range narrow.rows.Schema().Fields() {
 		ours[column.Name()], all[column.Name()] = column, column
 	}
-	for name, column := range others {
-		all[name] = column
-	}
+	maps.Copy(all, others)
 	wide := parquet.NewSchema("schema", all)
 	narrow.pick(ours, wide)
 	source.pick(others, wide)
@@ -67,7 +66,8 @@ func (t *Table) widen(piece *addFile, source *rowSource, others parquet.Group) e
 	}
 	defer file.Close()
 	out := bufio.NewWriterSize(file, 64<<10)
-	if err := zipRows(parquet.NewWriter(out, wide, parquet.Compression(&parquet.Snappy)), narrow, source); err != nil {
+	writer := parquet.NewGenericWriter[any](out, wide, parquet.Compression(&parquet.Snappy))
+	if err := zipRows(writer, narrow, source); err != nil {
 		return err
 	}
 	if err := closeDurably(file, out); err != nil {
@@ -82,7 +82,7 @@ func (t *Table) widen(piece *addFile, source *rowSource, others parquet.Group) e
 }
 
 // zipRows writes each row of left together with the next of right.
-func zipRows(out *parquet.Writer, left, right *rowSource) (err error) {
+func zipRows(out *parquet.GenericWriter[any], left, right *rowSource) (err error) {
 	var row parquet.Row
 	for range left.rows.NumRows() {
 		if row, err = left.appendNext(row[:0]); err != nil {
@@ -102,7 +102,7 @@ func zipRows(out *parquet.Writer, left, right *rowSource) (err error) {
 // rowSource reads the rows of a Parquet file of any schema.
 type rowSource struct {
 	file   *os.File
-	rows   *parquet.Reader
+	rows   *parquet.GenericReader[any]
 	next   [1]parquet.Row
 	places map[int]int // of the picked columns, in the file and in the schema that they go to
 }
@@ -120,7 +120,7 @@ func openRows(path string) (*rowSource, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &rowSource{file: file, rows: parquet.NewReader(content)}, nil
+	return &rowSource{file: file, rows: parquet.NewGenericReader[any](content)}, nil
 }
 
 func (s *rowSource) close() {

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/go-faster/jx"
@@ -42,10 +43,8 @@ type spreader struct {
 // enter reports whether the fields of a type get places of their own. If so, leave must follow.
 func (s *spreader) enter(at *place, of any, fields int) bool {
 	const mostPlaces, deepest, longestPath = 20_000, 8, 256
-	for _, outer := range s.outer {
-		if outer == of {
-			return false
-		}
+	if slices.Contains(s.outer, of) {
+		return false
 	}
 	if s.places > mostPlaces || len(s.outer) > deepest || len(at.name) >= longestPath {
 		return false
