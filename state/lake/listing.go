@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // LiveFile is a Parquet file that holds some of a table's rows.
@@ -23,7 +25,7 @@ func List(dir string) (files []LiveFile, err error) {
 		return nil, err
 	}
 	if t.Version < 0 {
-		return nil, errors.New("its log has no commit")
+		return nil, checkNeverWritten(dir)
 	}
 	// Before tables listed their features, this one went by the version of the protocol.
 	if mode := t.metaData.Configuration["delta.columnMapping.mode"]; mode != "" && mode != "none" {
@@ -38,4 +40,14 @@ func List(dir string) (files []LiveFile, err error) {
 		files = append(files, LiveFile{path, t.files[logged].PartitionValues})
 	}
 	return files, nil
+}
+
+// checkNeverWritten tells a new table, which has no rows, from one that has lost its log.
+func checkNeverWritten(dir string) error {
+	entries, err := os.ReadDir(dir)
+	isData := func(entry os.DirEntry) bool { return !strings.HasPrefix(entry.Name(), "_") }
+	if slices.ContainsFunc(entries, isData) {
+		return errors.New("its log has no commit")
+	}
+	return err
 }
