@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -171,9 +170,8 @@ func leaves(file *parquet.File) []format.SchemaElement {
 // formatOf returns the function that writes a column's values as text.
 func formatOf(column format.SchemaElement) func(parquet.Value) string {
 	timestamp := func(unit time.Duration, layout string) func(parquet.Value) string {
-		perSecond := int64(time.Second / unit)
 		return func(v parquet.Value) string {
-			return time.Unix(v.Int64()/perSecond, v.Int64()%perSecond*int64(unit)).UTC().Format(layout)
+			return decode.Epoch(v.Int64(), unit).Format(layout)
 		}
 	}
 	if logical, ok := column.LogicalType.Value.(*format.TimestampType); ok {
@@ -214,10 +212,5 @@ func unscaled(v parquet.Value) string {
 	if v.Kind() == parquet.Int32 || v.Kind() == parquet.Int64 {
 		return v.String()
 	}
-	twosComplement := v.ByteArray()
-	n := new(big.Int).SetBytes(twosComplement)
-	if len(twosComplement) > 0 && twosComplement[0] >= 0x80 {
-		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(twosComplement))))
-	}
-	return n.String()
+	return decode.Decimal(v.ByteArray(), 0)
 }
