@@ -34,6 +34,8 @@ type Identity struct {
 	// Lake is the id of the lake's table, or empty if there is none. LakePath is only for messages.
 	Lake     string `json:"lake"`
 	LakePath string `json:"lake_path,omitempty"`
+	// Sinks names the other sinks, in order and without their secrets.
+	Sinks []string `json:"sinks,omitempty"`
 
 	Window   time.Duration `json:"window"`
 	TipWait  time.Duration `json:"tip_wait"`

@@ -50,6 +50,14 @@ type Layout struct {
 	Partitions int `json:"partitions,omitempty"`
 	// Starts is where reading began. A partition that came later begins at 0.
 	Starts Offsets `json:"starts"`
+	// Resharded is where the output stream ended when the number of shards last changed.
+	Resharded StreamPlace `json:"resharded,omitzero"`
+}
+
+// StreamPlace is a place in an output stream.
+type StreamPlace struct {
+	Stream   string `json:"stream"`
+	Sequence uint64 `json:"sequence"`
 }
 
 // Offsets holds an offset for each side and partition.

@@ -14,7 +14,7 @@ import (
 // cursor adds the rides of the stream to one batch of a sink, in the stream's order and with no gap.
 type cursor struct {
 	nats   *broker.NATS
-	sink   Sink
+	sink   settledSink
 	source Source
 	log    *slog.Logger
 	// through is the last message passed. It has no stamp if that was handed over.

@@ -1,7 +1,3 @@
-// Package sink feeds the settled rides of the output stream, and their revisions, to a place where they are kept.
-//
-// A [Sink] stores its place in the stream together with its rides. So its [Follower] can stop or
-// fail at any moment, and each ride still arrives once. A sink that fails pauses alone.
 package sink
 
 import (
@@ -17,8 +13,7 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-// Sink keeps rides. Its methods are called from one goroutine.
-type Sink interface {
+type settledSink interface {
 	// Begin starts a batch, and returns the mark after which the stream's rides have yet to be
 	// added. It is given the function that says how much of a mark the stream still has.
 	Begin(streamID string, rewind func(broker.Mark) (uint64, error)) (broker.Mark, error)
@@ -34,14 +29,6 @@ type Sink interface {
 	// End follows each Begin, and discards what was not committed.
 	End()
 }
-
-// Errors that a follower knows.
-var (
-	// ErrConflict means that another writer has done the same work first. A sink returns it.
-	ErrConflict = errors.New("another writer was first")
-	// ErrGap means that messages have gone from the stream before the sink had them.
-	ErrGap = errors.New("the stream has lost messages")
-)
 
 // Source is the stream that a follower is to read.
 type Source struct {
@@ -63,7 +50,7 @@ type Progress struct {
 type Follower struct {
 	// Name is the sink's, for the log.
 	Name string
-	Sink Sink
+	Sink settledSink
 	NATS *broker.NATS
 	// Source says which stream the pipeline knows as its own.
 	Source func() Source
