@@ -5,13 +5,10 @@ package main
 import (
 	"fmt"
 	"net/http/httptest"
+	"net/url"
 	"os"
-	"os/exec"
-	"os/user"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,54 +19,13 @@ import (
 	"github.com/tipstream/tipstream/stream"
 )
 
-// postgres is a server of a test's own, on loopback.
-type postgres struct {
-	t    *testing.T
-	bin  string
-	port string
-}
-
-func startPostgres(t *testing.T) postgres {
-	folders, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
-	require.NotEmpty(t, folders, "install Debian's postgresql")
-	db := postgres{t, filepath.Dir(folders[0]), fmt.Sprint(freePorts(t, 1)[0])}
-	data, err := os.MkdirTemp("", "postgres") // Another user could not enter the test's folder.
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(data)) })
-	owner := &syscall.SysProcAttr{}
-	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root.
-		nobody, err := user.Lookup("nobody")
-		require.NoError(t, err)
-		uid, _ := strconv.Atoi(nobody.Uid)
-		gid, _ := strconv.Atoi(nobody.Gid)
-		require.NoError(t, os.Chown(data, uid, gid))
-		owner.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	}
-	run := func(program string, args ...string) {
-		cmd := exec.Command(filepath.Join(db.bin, program), append(args, "--pgdata", data)...)
-		cmd.Dir, cmd.SysProcAttr = data, owner
-		output, err := cmd.CombinedOutput()
-		require.NoError(t, err, "%s", output)
-	}
-	run("initdb", "--username=fleet", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8")
-	run("pg_ctl", "start", "--wait", "--log=log", "--options",
-		"-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c wal_level=logical -c fsync=off -p "+db.port)
-	t.Cleanup(func() { run("pg_ctl", "stop", "--mode=immediate") })
-	return db
-}
-
-func (db postgres) execute(sql string) {
-	output, err := exec.Command(filepath.Join(db.bin, "psql"), "--no-psqlrc", "--host=127.0.0.1", "--port", db.port,
-		"--username=fleet", "--dbname=postgres", "--command", sql).CombinedOutput()
-	require.NoError(db.t, err, "%s", output)
-}
-
 const debeziumSettings = `name=fleet
 connector.class=io.debezium.connector.postgresql.PostgresConnector
 offset.storage=org.apache.kafka.connect.storage.MemoryOffsetBackingStore
 database.hostname=127.0.0.1
 database.port=%s
 database.user=fleet
+database.password=hunter2
 database.dbname=postgres
 plugin.name=pgoutput
 topic.prefix=%s
@@ -97,8 +53,10 @@ func TestDebeziumOnPostgreSQL(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t).withBrokers()
-			db := startPostgres(t)
-			db.execute(fleetTables + insertRide(1))
+			db := testbed.Postgres(t, "wal_level=logical")
+			dbURL, err := url.Parse(db)
+			require.NoError(t, err)
+			testbed.ExecPostgres(t, db, fleetTables + insertRide(1))
 			prefix := s.brokers.Name
 			s.write("tipstream.yaml", fmt.Sprintf(
 				"join_on: ride_id\ntrips: {topic: %s.public.trips}\nfares: {topic: %[1]s.public.fares}\n", prefix))
@@ -113,7 +71,7 @@ func TestDebeziumOnPostgreSQL(t *testing.T) {
 					"TIPSTREAM_SCHEMA_REGISTRY="+registry.URL, "TIPSTREAM_SCHEMA_REGISTRY_TOKEN=hunter2")
 			}
 			s.serve("run")
-			engine := s.launch(fmt.Sprintf(debeziumSettings, db.port, prefix)+settings, "java", java...)
+			engine := s.launch(fmt.Sprintf(debeziumSettings, dbURL.Port(), prefix)+settings, "java", java...)
 			t.Cleanup(func() {
 				if t.Failed() {
 					t.Log(engine.stderr.String())
@@ -124,13 +82,14 @@ func TestDebeziumOnPostgreSQL(t *testing.T) {
 			})
 			s.awaitStatus(func(status stream.Status) bool { return status.Settled == 1 })
 
-			db.execute(insertRide(2))
+			testbed.ExecPostgres(t, db, insertRide(2))
 			s.awaitStatus(func(status stream.Status) bool { return status.Settled == 2 })
 			// The second update puts back what the row had, and is still no duplicate.
-			db.execute("UPDATE fares SET fare_amount = 19.99 WHERE ride_id = 2")
-			db.execute("UPDATE fares SET fare_amount = 17.10 WHERE ride_id = 2")
+			testbed.ExecPostgres(t, db, "UPDATE fares SET fare_amount = 19.99 WHERE ride_id = 2")
+			testbed.ExecPostgres(t, db, "UPDATE fares SET fare_amount = 17.10 WHERE ride_id = 2")
 			// A delete is two records: the change, and a tombstone.
-			db.execute("DELETE FROM fares WHERE ride_id = 1; DELETE FROM trips WHERE ride_id = 1;" + insertRide(3))
+			testbed.ExecPostgres(t, db,
+				"DELETE FROM fares WHERE ride_id = 1; DELETE FROM trips WHERE ride_id = 1;" + insertRide(3))
 			status := s.awaitStatus(func(status stream.Status) bool {
 				return status.Settled == 3 && status.Trips.Read == 5 && status.Fares.Read == 7
 			})
