@@ -58,7 +58,8 @@ func (s *lakeSink) Begin(streamID string, rewind func(broker.Mark) (uint64, erro
 	if s.table.ID() != s.guard.identity().Lake {
 		return broker.Mark{}, fmt.Errorf("%s: %w", s.dir, lake.ErrReplaced)
 	}
-	s.after, err = s.table.Resume(streamID, func(mark lake.Mark) (uint64, error) { return rewind(broker.Mark(mark)) })
+	source := lake.Source{Stream: streamID}
+	s.after, err = s.table.Resume(source, func(mark lake.Mark) (uint64, error) { return rewind(broker.Mark(mark)) })
 	if err != nil {
 		return broker.Mark{}, asSinkError(err)
 	}
@@ -70,7 +71,7 @@ func (s *lakeSink) Begin(streamID string, rewind func(broker.Mark) (uint64, erro
 	if err != nil {
 		return broker.Mark{}, err
 	}
-	s.streamID, s.from, s.batch = streamID, from, s.table.Begin(streamID)
+	s.streamID, s.from, s.batch = streamID, from, s.table.Begin(source)
 	s.batch.MayRepeat, err = s.mayRepeat()
 	if from > s.after.Sequence {
 		return broker.Mark{Sequence: from}, err

@@ -171,8 +171,8 @@ func TestRidesDeletedWithPythonStayOutAfterARewind(t *testing.T) {
 	land := func(held uint64, rides []event.Prediction) {
 		t.Helper()
 		into := must(lake.Open(s.path("lake"), lake.Latest))
-		after := must(into.Resume(stream, func(lake.Mark) (uint64, error) { return held, nil }))
-		batch := into.Begin(stream)
+		after := must(into.Resume(lake.Source{Stream: stream}, func(lake.Mark) (uint64, error) { return held, nil }))
+		batch := into.Begin(lake.Source{Stream: stream})
 		defer batch.Abort()
 		for i := range rides {
 			require.NoError(t, batch.Add(&rides[i]))

@@ -29,8 +29,8 @@ for row in found.to_pylist(): print(*row.values(), sep=",")`, statement))
 func (s *shell) reviseTips(rides ...event.Prediction) {
 	s.t.Helper()
 	into := must(lake.Open(s.path("lake"), lake.Latest))
-	after := must(into.Resume("test", func(mark lake.Mark) (uint64, error) { return mark.Sequence, nil }))
-	batch := into.Begin("test")
+	after := must(into.Resume(lake.Source{Stream: "test"}, func(mark lake.Mark) (uint64, error) { return mark.Sequence, nil }))
+	batch := into.Begin(lake.Source{Stream: "test"})
 	defer batch.Abort()
 	for _, ride := range rides {
 		ride.Revision, ride.Fare.Tip = event.IntOf(1), event.Dollars(77)

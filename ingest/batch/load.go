@@ -40,7 +40,7 @@ func (s *Scorer) Load(ctx context.Context, path string) (Load, error) {
 		return Load{}, err
 	}
 
-	batch := table.Begin("")
+	batch := table.Begin(lake.Source{})
 	defer batch.Abort()
 	kept := newKeptRides(table.Files(), Recipe{
 		Model:         s.firstModel(),

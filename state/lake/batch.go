@@ -3,7 +3,9 @@ package lake
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -19,7 +21,7 @@ type Batch struct {
 	MayRepeat bool
 
 	table   *Table
-	stream  string
+	source  Source
 	files   *partitionWriter
 	journal *journal            // of a stream's batch, from its first ride
 	folders map[[2]int64]string // by year and month
@@ -28,27 +30,34 @@ type Batch struct {
 	unapplied int                   // how many those are, at most
 	rewrites  map[string]*rewrite   // by the original's path
 
-	tail       int64               // names the stream's lost tail, as it was when the batch began
-	tailIsGone bool                // its file has been deleted
+	tails      map[Source]int64    // names the stream's lost tails, as they were when the batch began
+	tailFiles  []string            // in order, those that are still there
+	tailIsGone bool                // the file of one has been deleted
 	checked    map[string][]string // by month, the files that its rides were looked up in
 	lookups    map[string]*lookup  // those of the table's that are known to be for those files
 }
 
-// Begin starts a batch of rides from a stream or, given "", from files.
-func (t *Table) Begin(stream string) *Batch {
-	tail := t.streamTxn(stream, tailTxn)
-	return &Batch{
-		table:      t,
-		stream:     stream,
-		files:      newPartitionWriter(t, fileRows, t.own()),
-		folders:    map[[2]int64]string{},
-		revisions:  map[string]*revisions{},
-		rewrites:   map[string]*rewrite{},
-		tail:       tail,
-		tailIsGone: tail != 0 && !exists(t.tailPath(tail)),
-		checked:    map[string][]string{},
-		lookups:    map[string]*lookup{},
+// Begin starts a batch of rides from a source.
+func (t *Table) Begin(source Source) *Batch {
+	b := &Batch{
+		table:     t,
+		source:    source.normal(),
+		files:     newPartitionWriter(t, fileRows, t.own()),
+		folders:   map[[2]int64]string{},
+		revisions: map[string]*revisions{},
+		rewrites:  map[string]*rewrite{},
+		tails:     t.tailsOf(source.Stream),
+		checked:   map[string][]string{},
+		lookups:   map[string]*lookup{},
 	}
+	for _, tail := range slices.Sorted(maps.Values(b.tails)) {
+		if exists(t.tailPath(tail)) {
+			b.tailFiles = append(b.tailFiles, t.tailPath(tail))
+		} else {
+			b.tailIsGone = true
+		}
+	}
+	return b
 }
 
 // folderOf names the partition of a ride.
@@ -72,7 +81,7 @@ func (b *Batch) Add(ride *event.Prediction) error {
 }
 
 func (b *Batch) add(ride *event.Prediction) error {
-	if b.stream != "" {
+	if b.source.isStream() {
 		if err := b.startJournal(); err != nil {
 			return err
 		}
@@ -94,7 +103,7 @@ func (b *Batch) add(ride *event.Prediction) error {
 	}
 	b.Repeats++
 	mayBringTip := lost && ride.Fare.Tip.Valid && !ride.Replay.Value // see [version.supersedes]
-	if b.stream != "" && (ride.Revision.Value > 0 || mayBringTip) {
+	if b.source.isStream() && (ride.Revision.Value > 0 || mayBringTip) {
 		return b.replace(ride)
 	}
 	return nil

@@ -32,7 +32,7 @@ func BenchmarkRevisions(b *testing.B) {
 				return ride
 			}
 			commit := func(added, revised int) {
-				batch, after := lake.Begin("s"), lake.mark("s")
+				batch, after := lake.Begin(whole), lake.mark(whole)
 				defer batch.Abort()
 				for range added {
 					rides = append(rides, fleet.Next())

@@ -27,7 +27,7 @@ func withGarage(ride *event.Prediction, garage string) *event.Prediction {
 
 // commitRides adds the rides that are not revised, and has the others replace theirs.
 func commitRides(t *testing.T, lake *Table, rides ...*event.Prediction) error {
-	batch, after := lake.Begin("s"), lake.mark("s")
+	batch, after := lake.Begin(whole), lake.mark(whole)
 	defer batch.Abort()
 	for _, ride := range rides {
 		if ride.Revision.Valid {
@@ -105,7 +105,7 @@ func TestOwnColumnsSurviveCompactionAndCheckpoints(t *testing.T) {
 func TestOwnColumnsSurviveASpill(t *testing.T) {
 	const months = 3 * mostOpen
 	dir := t.TempDir()
-	batch := open(t, dir, Latest).Begin("")
+	batch := open(t, dir, Latest).Begin(Source{})
 	defer batch.Abort()
 	var rides []*event.Prediction
 	for n := range int64(5 * months) {

@@ -27,8 +27,8 @@ var ErrConflict = errors.New("another writer of the lake was first")
 
 var errVersionTaken = errors.New("another writer has made this version")
 
-// refresh reads what other writers have committed, and checks that we may write after them.
-func (t *Table) refresh() error {
+// Refresh reads what other writers have committed, and checks that we may write after them.
+func (t *Table) Refresh() error {
 	if err := t.checkIdentity(); err != nil {
 		return err
 	}
@@ -53,9 +53,9 @@ func (t *Table) refresh() error {
 // that and tries again, for as long as check passes. After any error but
 // errUncertain, the log does not have the actions.
 func (t *Table) commit(operation string, actions []action, check func() error) error {
-	own := ownAddedBy(actions)
+	own, sharded := ownAddedBy(actions), slices.ContainsFunc(actions, isOfShard)
 	for {
-		if err := t.refresh(); err != nil {
+		if err := t.Refresh(); err != nil {
 			return err
 		}
 		if err := t.checkTypes(own); err != nil {
@@ -73,7 +73,7 @@ func (t *Table) commit(operation string, actions []action, check func() error) e
 			"engineInfo": "tipstream",
 			"txnId":      uuid.NewString(), // so that no two commits have the same content
 		}}
-		err := t.writeCommit(slices.Concat([]action{info}, t.schemaActions(own), actions))
+		err := t.writeCommit(slices.Concat([]action{info}, t.schemaActions(own, sharded), actions))
 		if !errors.Is(err, errVersionTaken) {
 			return err
 		}

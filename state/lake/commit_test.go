@@ -48,7 +48,7 @@ func TestARefusedLinkLeavesNoFiles(t *testing.T) {
 	before := filesUnder(dir)
 	table.link = func(string, string) error { return syscall.ENOSPC }
 	batch := batchFrom(t, table, "s", 5, 10, 1)
-	require.ErrorIs(t, batch.CommitStream(table.mark("s"), Mark{10, 10}), syscall.ENOSPC)
+	require.ErrorIs(t, batch.CommitStream(table.mark(whole), Mark{10, 10}), syscall.ENOSPC)
 	batch.Abort()
 	assert.Equal(t, before, filesUnder(dir))
 }
@@ -78,7 +78,7 @@ func TestTablesThatWouldBeDamagedAreReadButNotWritten(t *testing.T) {
 		change(changed)
 		commitAsOther(t, dir, action{Protocol: changed.protocol}, action{MetaData: changed.metaData})
 
-		_, resumed := table.Resume("s", holdingUpTo(5))
+		_, resumed := table.Resume(whole, holdingUpTo(5))
 		for _, err := range []error{batch.CommitFiles(nil), resumed, table.Maintain()} {
 			require.ErrorIs(t, err, ErrUnwritable)
 			require.ErrorContains(t, err, want)

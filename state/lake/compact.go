@@ -26,14 +26,15 @@ const (
 // stream from looking its rides up among its own.
 func (t *Table) compactionGroups() (groups [][]*addFile) {
 	type kind struct {
-		month, source string
-		magnitude     int
-		hot           bool
+		month     string
+		source    Source
+		magnitude int
+		hot       bool
 	}
 	byKind := map[kind][]*addFile{}
 	for _, f := range t.files {
 		if t.isWorthMerging(f) {
-			k := kind{path.Dir(f.Path), f.Tags[sourceTag], len(strconv.FormatInt(f.rows(), 10)), t.isHot(f)}
+			k := kind{path.Dir(f.Path), f.source(), len(strconv.FormatInt(f.rows(), 10)), t.isHot(f)}
 			byKind[k] = append(byKind[k], f)
 		}
 	}
@@ -66,7 +67,7 @@ func (t *Table) compareAge(a, b *addFile) int {
 
 // compact rewrites a group of files as one.
 func (t *Table) compact(files []*addFile) error {
-	batch := t.Begin("")
+	batch := t.Begin(Source{})
 	defer batch.Abort()
 	month := path.Dir(files[0].Path)
 	copyRide := func(ride *event.Prediction) error { return batch.files.write(month, ride) }
@@ -81,8 +82,8 @@ func (t *Table) compact(files []*addFile) error {
 		through = max(through, t.through(f))
 	}
 	var tags map[string]string
-	if stream := files[0].Tags[sourceTag]; stream != "" {
-		tags = streamTags(stream, through)
+	if source := files[0].source(); source.isStream() {
+		tags = source.tags(through)
 	}
 	if t.isHot(files[0]) {
 		tags = revisedAt(tags, t.now())

@@ -69,11 +69,11 @@ func TestAReplacedFolderIsNotWritten(t *testing.T) {
 				act(t, dir)
 				before := filesUnder(dir)
 
-				_, err := table.Resume("s", holdingUpTo(0))
+				_, err := table.Resume(whole, holdingUpTo(0))
 				require.ErrorIs(t, err, ErrReplaced)
-				require.ErrorIs(t, fromStream.CommitStream(table.mark("s"), Mark{20, 20}), ErrReplaced)
+				require.ErrorIs(t, fromStream.CommitStream(table.mark(whole), Mark{20, 20}), ErrReplaced)
 				require.ErrorIs(t, fromFiles.CommitFiles(nil), ErrReplaced)
-				require.ErrorIs(t, table.Begin("").Add(rideOf(1, 5)), ErrReplaced)
+				require.ErrorIs(t, table.Begin(Source{}).Add(rideOf(1, 5)), ErrReplaced)
 				require.ErrorIs(t, table.Maintain(), ErrReplaced)
 				assert.Equal(t, before, filesUnder(dir))
 			})
@@ -98,9 +98,9 @@ func TestATrimmedLogIsNoReplacement(t *testing.T) {
 	runFor(t, busy, day)
 	require.NoFileExists(t, idle.commitPath(0))
 	require.ErrorIs(t, idle.writeCommit([]action{idle.txn("late", 1)}), errVersionTaken)
-	mark, err := idle.Resume("s", holdingUpTo(1000))
+	mark, err := idle.Resume(whole, holdingUpTo(1000))
 	require.NoError(t, err)
-	assert.Equal(t, busy.mark("s"), mark)
+	assert.Equal(t, busy.mark(whole), mark)
 }
 
 func TestAddressesWithASchemeAreRefused(t *testing.T) {

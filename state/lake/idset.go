@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -21,6 +22,20 @@ const (
 
 // idSource passes ids to visit, and stops at the first error.
 type idSource func(visit func(*event.ID) error) error
+
+func concatIDs(sources []idSource) idSource {
+	return func(visit func(*event.ID) error) error {
+		for _, source := range sources {
+			if err := source(visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// sorting lets the tables of a process take turns with the memory of a run.
+var sorting sync.Mutex
 
 // idSet is ids in a temporary file, in sorted runs. Memory holds only the first
 // id of each block, which is a quarter of a byte a ride.
@@ -40,6 +55,8 @@ type idRun struct {
 func compareIDs(a, b event.ID) int { return bytes.Compare(a[:], b[:]) }
 
 func newIDSet(source idSource, runLength int) (*idSet, error) {
+	sorting.Lock()
+	defer sorting.Unlock()
 	file, err := os.CreateTemp("", "tipstream-ids-")
 	if err != nil {
 		return nil, err

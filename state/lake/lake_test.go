@@ -19,6 +19,9 @@ import (
 	"github.com/tipstream/tipstream/event"
 )
 
+// whole is a stream with one shard.
+var whole = Source{Stream: "s"}
+
 func open(t testing.TB, dir string, version int64) *Table {
 	t.Helper()
 	table, err := Open(dir, version)
@@ -32,7 +35,7 @@ func batchOf(t testing.TB, table *Table, from, to, months int64) *Batch {
 }
 
 func batchFrom(t testing.TB, table *Table, stream string, from, to, months int64) *Batch {
-	batch := table.Begin(stream)
+	batch := table.Begin(Source{Stream: stream})
 	t.Cleanup(batch.Abort)
 	for n := from; n < to; n++ {
 		assert.NoError(t, batch.Add(rideOf(n, 1+n%months)))
@@ -75,7 +78,7 @@ func requireRides(t *testing.T, table *Table, count int64) {
 
 // land commits the rides of a stream, one a message, up to a sequence.
 func land(t testing.TB, table *Table, through uint64) {
-	after := table.mark("s")
+	after := table.mark(whole)
 	require.NoError(t, batchFrom(t, table, "s", int64(after.Sequence), int64(through), 1).CommitStream(after, Mark{through, int64(through)}))
 	require.NoError(t, table.Maintain())
 }
@@ -182,7 +185,7 @@ func TestALongLifeLeavesFewFiles(t *testing.T) {
 
 func TestTablesThatWouldBeMisreadAreRefused(t *testing.T) {
 	for want, change := range map[string][2]string{
-		"newer tipstream":        {`"tipstream.format":"1"`, `"tipstream.format":"2"`},
+		"newer tipstream":        {`"tipstream.format":"1"`, `"tipstream.format":"3"`},
 		"tipstream did not make": {`"tipstream.format"`, `"other"`},
 		"deletionVectors":        {`"readerFeatures":[`, `"readerFeatures":["deletionVectors",`},
 		"is damaged":             {`{"add"`, `{add"`},

@@ -25,13 +25,16 @@ type lookup struct {
 
 // isInLostTail reports whether a ride had landed past a place that the stream has gone back to.
 func (b *Batch) isInLostTail(id event.ID) (bool, error) {
-	if b.tail == 0 || b.tailIsGone {
+	if len(b.tailFiles) == 0 {
 		return false, nil
 	}
-	key := tailTxn + b.stream
+	key := tailTxn + b.source.Stream
 	if !b.lookups[key].isOpen() {
-		name := b.table.tailPath(b.tail)
-		if err := b.openLookup(key, []string{name}, idsInFile(name, 0)); err != nil {
+		var tails []idSource
+		for _, name := range b.tailFiles {
+			tails = append(tails, idsInFile(name, 0))
+		}
+		if err := b.openLookup(key, b.tailFiles, concatIDs(tails)); err != nil {
 			return false, err
 		}
 	}
@@ -108,9 +111,9 @@ func (t *Table) evictLookup(key string) {
 
 // overlapping returns a month's files that may hold rides of the batch, in order.
 func (b *Batch) overlapping(month string) (files []string) {
-	skipOwn := b.stream != "" && !b.tailIsGone && !b.MayRepeat
+	skipOwn := b.source.isStream() && !b.tailIsGone && !b.MayRepeat
 	for name, f := range b.table.files {
-		if skipOwn && f.Tags[sourceTag] == b.stream {
+		if skipOwn && f.Tags[sourceTag] == b.source.Stream {
 			continue
 		}
 		if path.Dir(name) == month {

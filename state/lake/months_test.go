@@ -27,7 +27,7 @@ func TestSpilledRidesAreWholeAndBounded(t *testing.T) {
 		return ride
 	}
 	lake := open(t, t.TempDir(), Latest)
-	batch := lake.Begin("")
+	batch := lake.Begin(Source{})
 	defer batch.Abort()
 	mostBuffered := 0
 	for n := range int64(rides) {

@@ -19,7 +19,7 @@ import (
 //     So it may be applied again, and a ride that a user has deleted stays deleted.
 //   - The commit conflicts if another writer has removed an original meanwhile.
 
-// mostRevisions bounds the memory of a batch, at about 25 MB.
+// mostRevisions bounds the memory of the batches of all shards together, at about 25 MB.
 const mostRevisions = 50_000
 
 // rewrite is a file of the table, and the copies that are to take its place.
@@ -38,7 +38,7 @@ func (b *Batch) replace(ride *event.Prediction) error {
 		b.revisions[month] = &revisions{byID: map[event.ID]*revision{}}
 	}
 	b.revisions[month].add(ride)
-	if b.unapplied++; b.unapplied < mostRevisions {
+	if b.unapplied++; b.unapplied < mostRevisions/max(1, b.source.Shards) {
 		return nil
 	}
 	return b.applyRevisions()
@@ -100,15 +100,26 @@ func (b *Batch) reviseUncommitted(files *[]*addFile, month string, pending *revi
 	return nil
 }
 
-// candidates returns the table's files that may hold revised rides. The smallest are
-// first, since the search ends once every ride is found.
+// candidates returns the table's files that may hold revised rides. The search ends once every
+// ride is found, so those of the batch's own source are first, and of those the smallest.
 func (b *Batch) candidates(month string, pending *revisions) (files []*addFile) {
 	for name, f := range b.table.files {
 		if path.Dir(name) == month && b.rewrites[name] == nil && pending.soughtIn(f.pickups()) {
 			files = append(files, f)
 		}
 	}
-	slices.SortFunc(files, func(a, b *addFile) int { return cmp.Compare(a.Size, b.Size) })
+	distance := func(f *addFile) int {
+		switch source := f.source(); {
+		case source == b.source:
+			return 0
+		case source.Stream != b.source.Stream || source.Shards != b.source.Shards:
+			return 1
+		}
+		return 2 // A shard beside ours has other rides.
+	}
+	slices.SortFunc(files, func(a, b *addFile) int {
+		return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(a.Size, b.Size))
+	})
 	return files
 }
 

@@ -32,7 +32,7 @@ type revised [][2]int64
 
 // begin fills a batch of the stream with the rides of a range, and then some revisions.
 func begin(t testing.TB, lake *Table, from, to int64, revisions revised) (commit func() error, batch *Batch) {
-	batch, after := lake.Begin("s"), lake.mark("s")
+	batch, after := lake.Begin(whole), lake.mark(whole)
 	t.Cleanup(batch.Abort)
 	for n := from; n < to; n++ {
 		require.NoError(t, batch.Add(rideAt(n, 0)))
@@ -102,7 +102,7 @@ func TestARevisionOfAnAbsentRideIsCountedAndAddsNoRow(t *testing.T) {
 	assert.EqualValues(t, 1, send(t, lake, 0, 0, revised{{99, 1}}).Absent)
 	send(t, lake, 0, 10, nil)
 	send(t, lake, 10, 20, nil)
-	deleteCommit(t, dir, lake.mark("s").Sequence)
+	deleteCommit(t, dir, lake.mark(whole).Sequence)
 	assert.EqualValues(t, 1, send(t, lake, 0, 0, revised{{15, 1}, {5, 1}}).Absent)
 	requireRevisions(t, dir, 10, map[int64]int64{5: 1})
 	assert.EqualValues(t, 2, open(t, dir, Latest).Absent("s"))
@@ -151,7 +151,7 @@ func TestRidesThatCameByAnotherWayAreRevised(t *testing.T) {
 	commit, batch := begin(t, lake, 0, 3, revised{{1, 1}})
 	require.NoError(t, batch.Add(rideAt(3, 2))) // It was revised while it was open.
 	require.NoError(t, commit())
-	ids := lake.lookups[lake.Begin("").folderOf(rideAt(0, 0))]
+	ids := lake.lookups[lake.Begin(Source{}).folderOf(rideAt(0, 0))]
 	require.NoError(t, os.Remove(loaded))
 
 	assert.EqualValues(t, 6, send(t, lake, 4, 12, nil).Repeats)
@@ -283,7 +283,7 @@ func TestShuffledRevisionsWithCrashesAndRewinds(t *testing.T) {
 			lake, want := open(t, dir, Latest), map[int64]int64{}
 			var steps []step
 			for rides := int64(0); len(steps) < 25; rides = steps[len(steps)-1].to {
-				next := step{from: rides, to: rides + 1 + random.Int64N(9), after: lake.mark("s").Sequence}
+				next := step{from: rides, to: rides + 1 + random.Int64N(9), after: lake.mark(whole).Sequence}
 				for range random.IntN(4) {
 					n := random.Int64N(next.to)
 					want[n]++
@@ -298,7 +298,7 @@ func TestShuffledRevisionsWithCrashesAndRewinds(t *testing.T) {
 					lake = open(t, dir, Latest)
 				case 1:
 					due = steps[max(0, len(steps)-4):]
-					_, err := lake.Resume("s", holdingUpTo(due[0].after))
+					_, err := lake.Resume(whole, holdingUpTo(due[0].after))
 					require.NoError(t, err)
 				}
 				for _, s := range due {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -29,7 +30,7 @@ func (t *Table) Rewound() (Rewind, bool) {
 	return *t.rewound, true
 }
 
-// Resume returns the mark after which a stream's rides have yet to be added.
+// Resume returns the mark after which a source's rides have yet to be added.
 // Given a mark, rewind returns its sequence if the stream still holds that
 // message, or else the sequence of the last message from before it.
 //
@@ -37,51 +38,92 @@ func (t *Table) Rewound() (Rewind, bool) {
 // time. Resume removes none. It stores the ids that had landed past the place that
 // it goes back to, and every later batch of the stream leaves those rides out,
 // whether the table still has them or a user has deleted them.
-func (t *Table) Resume(stream string, rewind func(Mark) (uint64, error)) (Mark, error) {
-	t.rewound = nil
-	if err := t.refresh(); err != nil {
+func (t *Table) Resume(source Source, rewind func(Mark) (uint64, error)) (Mark, error) {
+	source, t.rewound = source.normal(), nil
+	if err := t.Refresh(); err != nil {
 		return Mark{}, err
 	}
 	if err := t.reserveID(); err != nil {
 		return Mark{}, err
 	}
-	last := t.mark(stream)
+	if err := t.rewindIfLost(t.markHolder(source), rewind); err != nil {
+		return Mark{}, err
+	}
+	for _, earlier := range t.otherLayouts(source) {
+		if t.mark(earlier).Sequence <= t.mark(source).Sequence {
+			continue // The stream has a later message.
+		}
+		if err := t.rewindIfLost(earlier, rewind); err != nil {
+			return Mark{}, err
+		}
+	}
+	return t.mark(source), nil
+}
+
+// rewindIfLost takes a source back to a message that the stream has. Several shards may try at once.
+func (t *Table) rewindIfLost(source Source, rewind func(Mark) (uint64, error)) error {
+	for {
+		if err := t.tryRewind(source, rewind); !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (t *Table) tryRewind(source Source, rewind func(Mark) (uint64, error)) error {
+	last := t.mark(source)
+	if last.Sequence == 0 {
+		return nil
+	}
 	asked := last
 	if asked.Stamp == 0 {
-		asked.Stamp = t.streamTxn(stream, boundTxn) // Without a time, a second loss could go unseen.
-	}
-	if last.Sequence == 0 {
-		return last, nil
+		asked.Stamp = t.streamTxn(source, boundTxn) // Without a time, a second loss could go unseen.
 	}
 	to, err := rewind(asked)
 	if err != nil || to == last.Sequence {
-		return last, err
+		return err
 	}
 	if to > last.Sequence {
 		to = 0 // It has older messages than ours in their place, so it is another stream, of which we have read none.
 	}
-	if err := t.commitRewind(stream, to, asked.Stamp); err != nil {
-		return last, t.explain(err)
+	if err := t.commitRewind(source, to, asked.Stamp); err != nil {
+		return t.explain(err)
 	}
 	t.rewound = &Rewind{From: last.Sequence, To: to}
-	return Mark{Sequence: to}, nil
+	return nil
 }
 
-func (t *Table) commitRewind(stream string, to uint64, bound int64) error {
-	last, lastTail := t.mark(stream), t.streamTxn(stream, tailTxn)
-	sources, journal, err := t.landedPast(stream, to)
+// tailsOf names the lost tail of each source of a stream that has one.
+func (t *Table) tailsOf(stream string) map[Source]int64 {
+	tails := map[Source]int64{}
+	for _, source := range t.sourcesOf(stream) {
+		if tail := t.streamTxn(source, tailTxn); tail != 0 {
+			tails[source] = tail
+		}
+	}
+	return tails
+}
+
+// knowsItsTails reports whether no source that may have had the batch's rides has been rewound since it began.
+func (b *Batch) knowsItsTails() bool {
+	isRewound := func(source Source) bool { return b.table.streamTxn(source, tailTxn) != b.tails[source] }
+	return !isRewound(b.source) && !slices.ContainsFunc(b.table.otherLayouts(b.source), isRewound)
+}
+
+func (t *Table) commitRewind(source Source, to uint64, bound int64) error {
+	last, lastTail := t.mark(source), t.streamTxn(source, tailTxn)
+	ids, journal, err := t.landedPast(source, to)
 	if err != nil {
 		return err
 	}
 	tail := newName()
-	if err := t.writeTail(tail, sources); err != nil {
+	if err := t.writeTail(tail, concatIDs(ids)); err != nil {
 		return err
 	}
-	actions := append(t.setMark(stream, Mark{Sequence: to}, journal),
-		t.txn(streamApp(stream, boundTxn), bound),
-		t.txn(streamApp(stream, tailTxn), tail))
+	actions := append(t.setMark(source, Mark{Sequence: to}, journal),
+		t.txn(source.app(boundTxn), bound),
+		t.txn(source.app(tailTxn), tail))
 	err = t.commit(write, actions, func() error {
-		if t.mark(stream) != last || t.streamTxn(stream, tailTxn) != lastTail {
+		if t.mark(source) != last || t.streamTxn(source, tailTxn) != lastTail {
 			return ErrConflict
 		}
 		return nil
@@ -94,9 +136,9 @@ func (t *Table) commitRewind(stream string, to uint64, bound int64) error {
 
 // landedPast returns at least the ids that a stream landed after a sequence, and
 // those of its earlier lost tails. It also names the newest journal that it left out.
-func (t *Table) landedPast(stream string, sequence uint64) (sources []idSource, journal int64, err error) {
-	unjournaled := t.mark(stream).Sequence // The sources have all that is after this.
-	journal = t.streamTxn(stream, journalTxn)
+func (t *Table) landedPast(source Source, sequence uint64) (ids []idSource, journal int64, err error) {
+	unjournaled := t.mark(source).Sequence // The ids have all that is after this.
+	journal = t.streamTxn(source, journalTxn)
 	for journal != 0 {
 		header, err := readJournalHeader(t.journalPath(journal))
 		if errors.Is(err, fs.ErrNotExist) {
@@ -107,31 +149,31 @@ func (t *Table) landedPast(stream string, sequence uint64) (sources []idSource, 
 		if header.Through <= sequence {
 			break
 		}
-		sources = append(sources, idsInFile(t.journalPath(journal), journalHeaderBytes))
+		ids = append(ids, idsInFile(t.journalPath(journal), journalHeaderBytes))
 		if header.Through >= unjournaled {
 			unjournaled = header.After
 		}
 		journal = header.Previous
 	}
-	switch tail := t.streamTxn(stream, tailTxn); {
+	switch tail := t.streamTxn(source, tailTxn); {
 	case tail != 0 && exists(t.tailPath(tail)):
-		sources = append(sources, idsInFile(t.tailPath(tail), 0))
+		ids = append(ids, idsInFile(t.tailPath(tail), 0))
 	case tail != 0: // Any of the stream's files may hold rides of the tail whose file has gone.
 		sequence = 0
-		unjournaled = t.mark(stream).Sequence
+		unjournaled = t.mark(source).Sequence
 	}
 	if unjournaled > sequence {
-		sources = append(sources, t.idsInParquet(t.filesPast(stream, sequence)))
+		ids = append(ids, t.idsInParquet(t.filesPast(source, sequence)))
 	}
-	return sources, journal, nil
+	return ids, journal, nil
 }
 
 // filesPast stands in for journals that have expired, or were never written. It
 // returns a stream's files with rides after a sequence, and the files that another
 // program has deleted rides from and not yet vacuumed.
-func (t *Table) filesPast(stream string, sequence uint64) (files []string) {
+func (t *Table) filesPast(source Source, sequence uint64) (files []string) {
 	for name, f := range t.files {
-		if f.Tags[sourceTag] == stream && t.through(f) > sequence {
+		if f.source() == source && t.through(f) > sequence {
 			files = append(files, name)
 		}
 	}
@@ -145,20 +187,14 @@ func (t *Table) filesPast(stream string, sequence uint64) (files []string) {
 	return files
 }
 
-func (t *Table) writeTail(name int64, sources []idSource) error {
+func (t *Table) writeTail(name int64, ids idSource) error {
 	if err := t.makeFolder(t.privatePath("")); err != nil {
 		return err
 	}
 	return writeDurably(t.tailPath(name), os.Rename, func(out *bufio.Writer) error {
-		for _, source := range sources {
-			err := source(func(id *event.ID) error {
-				_, err := out.Write(id[:])
-				return err
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return ids(func(id *event.ID) error {
+			_, err := out.Write(id[:])
+			return err
+		})
 	})
 }

@@ -19,7 +19,7 @@ func holdingUpTo(held uint64) func(Mark) (uint64, error) {
 
 func rewindTo(t *testing.T, table *Table, sequence uint64) {
 	t.Helper()
-	mark, err := table.Resume("s", holdingUpTo(sequence))
+	mark, err := table.Resume(whole, holdingUpTo(sequence))
 	require.NoError(t, err)
 	require.Equal(t, Mark{Sequence: sequence}, mark)
 }
@@ -28,7 +28,7 @@ func rewindTo(t *testing.T, table *Table, sequence uint64) {
 func offer(t *testing.T, dir string, from, to int64) {
 	t.Helper()
 	table := open(t, dir, Latest)
-	after := table.mark("s")
+	after := table.mark(whole)
 	through := Mark{after.Sequence + uint64(to-from), 1}
 	require.NoError(t, batchFrom(t, table, "s", from, to, 1).CommitStream(after, through))
 	require.NoError(t, table.Maintain())
@@ -101,7 +101,7 @@ func TestRidesOfAFailedCommitAreNotTakenAsLanded(t *testing.T) {
 	table := open(t, dir, Latest)
 	land(t, table, 10)
 	table.link = func(string, string) error { return os.ErrDeadlineExceeded }
-	require.Error(t, batchFrom(t, table, "s", 10, 20, 1).CommitStream(table.mark("s"), Mark{20, 20}))
+	require.Error(t, batchFrom(t, table, "s", 10, 20, 1).CommitStream(table.mark(whole), Mark{20, 20}))
 	rewindTo(t, open(t, dir, Latest), 5)
 	offer(t, dir, 5, 20)
 	requireRides(t, open(t, dir, Latest), 20)
@@ -111,13 +111,13 @@ func TestATableOfTheFirstReleaseIsRewound(t *testing.T) {
 	dir := t.TempDir()
 	table := open(t, dir, Latest)
 	// It has no journals, and its compacted files do not say where they end.
-	compacted := table.txn(streamApp("s", compactedTxn), 20)
+	compacted := table.txn(whole.app(compactedTxn), 20)
 	require.NoError(t, batchOf(t, table, 0, 20, 1).commit(
 		optimize, map[string]string{sourceTag: "s"}, []action{compacted}, func() bool { return true }))
 	for _, through := range []int64{30, 40} {
-		mark := table.setMark("s", Mark{uint64(through), through}, 0)[:2]
+		mark := table.setMark(whole, Mark{uint64(through), through}, 0)[:2]
 		require.NoError(t, batchOf(t, table, through-10, through, 1).commit(
-			write, streamTags("s", uint64(through)), mark, func() bool { return true }))
+			write, whole.tags(uint64(through)), mark, func() bool { return true }))
 	}
 	deleteCommit(t, dir, 30)
 	land(t, table, 50)
@@ -159,7 +159,7 @@ func TestAnotherStoreIsReadFromItsStart(t *testing.T) {
 	dir := t.TempDir()
 	table := open(t, dir, Latest)
 	land(t, table, 30)
-	mark, err := table.Resume("s", func(Mark) (uint64, error) { return 50, nil })
+	mark, err := table.Resume(whole, func(Mark) (uint64, error) { return 50, nil })
 	require.NoError(t, err)
 	assert.Zero(t, mark)
 	offer(t, dir, 0, 50)
@@ -171,7 +171,7 @@ func TestARewoundMarkIsCheckedByTheLostOnesTime(t *testing.T) {
 	land(t, table, 30)
 	rewindTo(t, table, 20)
 	var asked Mark
-	_, err := table.Resume("s", func(mark Mark) (uint64, error) {
+	_, err := table.Resume(whole, func(mark Mark) (uint64, error) {
 		asked = mark
 		return mark.Sequence, nil
 	})

@@ -15,7 +15,7 @@ func runFor(t *testing.T, table *Table, ahead time.Duration) {
 	t.Helper()
 	table.now = func() time.Time { return time.Now().Add(ahead) }
 	for last := table.lastCheckpoint(); table.lastCheckpoint() == last; {
-		land(t, table, table.mark("s").Sequence+1)
+		land(t, table, table.mark(whole).Sequence+1)
 	}
 }
 
@@ -51,7 +51,7 @@ func TestARetentionThatCannotBeReadRemovesNothing(t *testing.T) {
 	runFor(t, table, 0)
 	setProperties(t, dir, map[string]string{fileRetentionKey: "interval 3 months"})
 	for range checkpointEvery {
-		require.NoError(t, table.Begin("").CommitFiles(nil))
+		require.NoError(t, table.Begin(Source{}).CommitFiles(nil))
 	}
 	before := filesUnder(dir)
 	table.now = func() time.Time { return time.Now().Add(100 * week) }

@@ -12,9 +12,11 @@ import (
 )
 
 // format is the version of what tipstream adds to Delta: its tags and transactions.
+// A table has the first until a shard commits. A writer of that format would land the shard's rides again.
 const (
-	format    = 1
-	formatKey = "tipstream.format"
+	firstFormat = 1
+	format      = 2
+	formatKey   = "tipstream.format"
 )
 
 // wallClock is the Delta feature of timestamps that have no zone.
@@ -109,7 +111,7 @@ func (t *Table) newMetaData() metaData {
 	meta.Format.Provider, meta.Format.Options = "parquet", map[string]string{}
 	kept := fmt.Sprintf("interval %.0f hours", week.Hours())
 	meta.Configuration = map[string]string{
-		formatKey:        strconv.Itoa(format),
+		formatKey:        strconv.Itoa(firstFormat),
 		logRetentionKey:  kept,
 		fileRetentionKey: kept,
 	}
@@ -121,7 +123,7 @@ func (t *Table) newMetaData() metaData {
 
 // schemaActions returns what a commit of files with some columns needs first: a new table's
 // description, or the columns that an older one lacks.
-func (t *Table) schemaActions(own ownSet) (actions []action) {
+func (t *Table) schemaActions(own ownSet, sharded bool) (actions []action) {
 	var meta metaData
 	if t.metaData != nil {
 		meta = *t.metaData
@@ -130,9 +132,12 @@ func (t *Table) schemaActions(own ownSet) (actions []action) {
 		actions = append(actions, action{Protocol: &protocol{3, 7, []string{wallClock}, []string{wallClock}}})
 	}
 	own |= t.own()
+	properties := maps.Clone(meta.Configuration) // The commit may fail.
 	if own != t.own() {
-		meta.Configuration = maps.Clone(meta.Configuration) // The commit may fail.
-		meta.Configuration[ownKey] = strings.Join(own.names(), ",")
+		properties[ownKey] = strings.Join(own.names(), ",")
+	}
+	if sharded {
+		properties[formatKey] = strconv.Itoa(format)
 	}
 	fields := t.fields()
 	had := len(fields)
@@ -141,10 +146,10 @@ func (t *Table) schemaActions(own ownSet) (actions []action) {
 			fields = append(fields, ours)
 		}
 	}
-	if len(fields) == had && own == t.own() {
+	if len(fields) == had && maps.Equal(properties, meta.Configuration) {
 		return actions
 	}
 	text, _ := json.Marshal(schema{Type: "struct", Fields: fields}) // It has nothing that can fail.
-	meta.SchemaString = string(text)
+	meta.SchemaString, meta.Configuration = string(text), properties
 	return append(actions, action{MetaData: &meta})
 }

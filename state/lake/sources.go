@@ -8,7 +8,8 @@ import (
 
 // Each ride enters the lake once because each commit also says where its rides
 // came from, in Delta transactions. "tipstream:file:<digest>" means that a file
-// has been loaded. Those of a stream are "tipstream:stream:<id>" and one of these.
+// has been loaded. Those of a stream are "tipstream:stream:<id>", then its shard if it
+// has several, and one of these.
 const (
 	sequenceTxn  = ""           // the sequence of the last message read
 	stampTxn     = ":stamp"     // the time of that message, or 0 after a rewind
@@ -27,53 +28,75 @@ type Mark struct {
 	Stamp int64
 }
 
-// Tags of a file whose rides all came from one stream.
+// Tags of a file whose rides all came from one source.
 const (
 	sourceTag  = "tipstream.source"  // the stream
+	shardTag   = "tipstream.shard"   // its shard, if it has several
 	throughTag = "tipstream.through" // a sequence that none of the rides is after
 )
 
-func streamApp(stream, kind string) string { return "tipstream:stream:" + stream + kind }
-func fileApp(digest uint64) string         { return fmt.Sprintf("tipstream:file:%016x", digest) }
+const streamApps = "tipstream:stream:"
+
+// app names one of a source's transactions.
+func (s Source) app(kind string) string {
+	if s.isShard() {
+		return streamApps + s.Stream + ":" + s.shardName() + kind
+	}
+	return streamApps + s.Stream + kind
+}
+
+func fileApp(digest uint64) string { return fmt.Sprintf("tipstream:file:%016x", digest) }
 
 func (t *Table) txn(app string, version int64) action {
 	return action{Txn: &transaction{app, version, t.now().UnixMilli()}}
 }
 
-// streamTxn returns one of a stream's numbers, or 0.
-func (t *Table) streamTxn(stream, kind string) int64 {
-	if txn := t.txns[streamApp(stream, kind)]; txn != nil {
+// streamTxn returns one of a source's numbers, or 0.
+func (t *Table) streamTxn(s Source, kind string) int64 {
+	if txn := t.txns[s.app(kind)]; txn != nil {
 		return txn.Version
 	}
 	return 0
 }
 
-func (t *Table) mark(stream string) Mark {
-	return Mark{uint64(t.streamTxn(stream, sequenceTxn)), t.streamTxn(stream, stampTxn)}
+func (t *Table) mark(s Source) Mark {
+	s = t.markHolder(s)
+	return Mark{uint64(t.streamTxn(s, sequenceTxn)), t.streamTxn(s, stampTxn)}
 }
 
-func (t *Table) setMark(stream string, mark Mark, journal int64) []action {
+func (t *Table) setMark(s Source, mark Mark, journal int64) []action {
 	return []action{
-		t.txn(streamApp(stream, sequenceTxn), int64(mark.Sequence)),
-		t.txn(streamApp(stream, stampTxn), mark.Stamp),
-		t.txn(streamApp(stream, journalTxn), journal),
+		t.txn(s.app(sequenceTxn), int64(mark.Sequence)),
+		t.txn(s.app(stampTxn), mark.Stamp),
+		t.txn(s.app(journalTxn), journal),
 	}
 }
 
-func streamTags(stream string, through uint64) map[string]string {
-	return map[string]string{sourceTag: stream, throughTag: strconv.FormatUint(through, 10)}
+func (s Source) tags(through uint64) map[string]string {
+	tags := map[string]string{sourceTag: s.Stream, throughTag: strconv.FormatUint(through, 10)}
+	if s.isShard() {
+		tags[shardTag] = s.shardName()
+	}
+	return tags
 }
+
+func (f *addFile) source() Source { return sourceNamed(f.Tags[sourceTag], f.Tags[shardTag]) }
 
 // through returns a sequence that no ride in a stream's file is after.
 func (t *Table) through(f *addFile) uint64 {
 	if sequence, err := strconv.ParseUint(f.Tags[throughTag], 10, 64); err == nil {
 		return sequence
 	}
-	return uint64(t.streamTxn(f.Tags[sourceTag], compactedTxn))
+	return uint64(t.streamTxn(f.source(), compactedTxn))
 }
 
-// Absent returns how many of a stream's revisions were left out because their rides had no row.
-func (t *Table) Absent(stream string) int64 { return t.streamTxn(stream, absentTxn) }
+// Absent returns how many revisions, in all the shards of a stream, were left out because their rides had no row.
+func (t *Table) Absent(stream string) (revisions int64) {
+	for _, s := range t.sourcesOf(stream) {
+		revisions += t.streamTxn(s, absentTxn)
+	}
+	return revisions
+}
 
 // Loaded reports whether, and when, a file was loaded with [Batch.CommitFiles].
 func (t *Table) Loaded(digest uint64) (when time.Time, ok bool) {
@@ -93,29 +116,30 @@ func (b *Batch) CommitFiles(digests []uint64) error {
 }
 
 // CommitStream commits a batch that was offered the rides between two marks of its stream.
+// The first is what [Table.Resume] returned, even if the reader then skipped ahead.
 func (b *Batch) CommitStream(after, through Mark) error {
 	t := b.table
-	if err := t.refresh(); err != nil {
+	if err := t.Refresh(); err != nil {
 		return err
 	}
-	if t.mark(b.stream) != after {
+	if t.mark(b.source) != after {
 		return ErrConflict // before any file is copied in vain
 	}
 	if err := b.startJournal(); err != nil {
 		return err
 	}
-	header := journalHeader{t.streamTxn(b.stream, journalTxn), after.Sequence, through.Sequence}
+	header := journalHeader{t.streamTxn(b.source, journalTxn), after.Sequence, through.Sequence}
 	if err := b.journal.finish(header); err != nil {
 		return t.explain(err)
 	}
 	if err := b.applyRevisions(); err != nil {
 		return t.explain(err)
 	}
-	actions := t.setMark(b.stream, through, b.journal.name)
+	actions := t.setMark(b.source, through, b.journal.name)
 	if b.Absent > 0 {
-		actions = append(actions, t.txn(streamApp(b.stream, absentTxn), t.Absent(b.stream)+b.Absent))
+		actions = append(actions, t.txn(b.source.app(absentTxn), t.streamTxn(b.source, absentTxn)+b.Absent))
 	}
-	return b.commit(write, streamTags(b.stream, through.Sequence), actions, func() bool {
-		return t.mark(b.stream) == after && t.streamTxn(b.stream, tailTxn) == b.tail
+	return b.commit(write, b.source.tags(through.Sequence), actions, func() bool {
+		return t.mark(b.source) == after && b.knowsItsTails()
 	})
 }

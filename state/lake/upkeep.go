@@ -10,16 +10,22 @@ const checkpointEvery = 20
 
 // Maintain keeps the table quick to open and to query: it merges small files,
 // checkpoints the log, and removes what the table's retention no longer covers.
-// Call it after a commit.
+// One writer should call it now and then. The others may go on committing.
 func (t *Table) Maintain() error {
-	if err := t.refresh(); err != nil {
+	if err := t.Refresh(); err != nil {
 		return err
 	}
+	var failures error
 	for _, files := range t.compactionGroups() {
 		if err := t.compact(files); err != nil && !errors.Is(err, ErrConflict) {
-			return fmt.Errorf("compacting the lake: %w", t.explain(err))
+			failures = fmt.Errorf("compacting the lake: %w", t.explain(err))
+			break
 		}
 	}
+	return errors.Join(failures, t.checkpointIfDue())
+}
+
+func (t *Table) checkpointIfDue() error {
 	if t.Version-t.lastCheckpoint() < checkpointEvery {
 		return nil
 	}
