@@ -31,11 +31,37 @@ func (t *Topics) Missing() bool { return slices.Contains(t.Partitions[:], 0) }
 
 // DescribeTopics asks a broker, and never makes a topic.
 func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
+	cluster, err := k.DescribeCluster(ctx, k.Topics()...)
+	if err != nil {
+		return topics, err
+	}
+	topics.Cluster = cluster.ID
+	for _, side := range event.Sides {
+		topic := cluster.Topics[k.Topic(side)]
+		topics.IDs[side], topics.Partitions[side] = topic.ID, topic.Partitions
+	}
+	return topics, nil
+}
+
+// Cluster is a Kafka cluster, with those that exist of some topics.
+type Cluster struct {
+	ID     string
+	Topics map[string]TopicInfo
+}
+
+// TopicInfo describes a topic that exists. Kafka before 2.8 gives it no id.
+type TopicInfo struct {
+	ID         string
+	Partitions int
+}
+
+// DescribeCluster is like [Kafka.DescribeTopics], for any topics.
+func (k *Kafka) DescribeCluster(ctx context.Context, topics ...string) (cluster Cluster, err error) {
 	ctx, cancel := context.WithTimeout(ctx, k.timeouts.request)
 	defer cancel()
 	var versions kmsg.ApiVersionsResponse
 	if err := k.exchange(ctx, kmsg.NewPtrApiVersionsRequest(), &versions); err != nil {
-		return topics, err
+		return cluster, err
 	}
 	request := kmsg.NewPtrMetadataRequest()
 	for _, api := range versions.ApiKeys {
@@ -43,30 +69,31 @@ func (k *Kafka) DescribeTopics(ctx context.Context) (topics Topics, err error) {
 			request.Version = min(api.MaxVersion, 10) // the first with ids, which kafka-go does not know
 		}
 	}
-	for _, topic := range k.Topics() {
+	request.Topics = []kmsg.MetadataRequestTopic{} // nil would mean every topic
+	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
 	var metadata kmsg.MetadataResponse
 	if err := k.exchange(ctx, request, &metadata); err != nil {
-		return topics, err
+		return cluster, err
 	}
 	if metadata.ClusterID != nil {
-		topics.Cluster = *metadata.ClusterID
+		cluster.ID = *metadata.ClusterID
 	}
+	cluster.Topics = map[string]TopicInfo{}
 	for _, topic := range metadata.Topics {
 		if err := kerr.ErrorForCode(topic.ErrorCode); errors.Is(err, kerr.UnknownTopicOrPartition) || topic.Topic == nil {
 			continue
 		} else if err != nil {
-			return topics, fmt.Errorf("topic %s: %w", *topic.Topic, err)
+			return cluster, fmt.Errorf("topic %s: %w", *topic.Topic, err)
 		}
-		for _, side := range k.sidesOf(*topic.Topic) {
-			topics.Partitions[side] = len(topic.Partitions)
-			if topic.TopicID != [16]byte{} {
-				topics.IDs[side] = base64.RawURLEncoding.EncodeToString(topic.TopicID[:]) // as Kafka's tools show it
-			}
+		info := TopicInfo{Partitions: len(topic.Partitions)}
+		if topic.TopicID != [16]byte{} {
+			info.ID = base64.RawURLEncoding.EncodeToString(topic.TopicID[:]) // as Kafka's tools show it
 		}
+		cluster.Topics[*topic.Topic] = info
 	}
-	return topics, nil
+	return cluster, nil
 }
 
 // CompactedTopics names the topics whose cleanup.policy keeps only the last record of each key.

@@ -14,13 +14,9 @@ import (
 )
 
 const (
-	defaultPartitions = 4
-	dialTimeout       = 5 * time.Second
-	requestTimeout    = 15 * time.Second
+	dialTimeout    = 5 * time.Second
+	requestTimeout = 15 * time.Second
 )
-
-// ErrNoTopic means that a topic does not exist, and is for someone else to make.
-var ErrNoTopic = errors.New("there is no such topic")
 
 // Kafka is a connection to a pipeline's two topics.
 type Kafka struct {
@@ -28,6 +24,7 @@ type Kafka struct {
 	transport *kafka.Transport
 	client    *kafka.Client
 	timeouts  kafkaTimeouts
+	register  *NATS // of the topics that it makes, or nil
 }
 
 // DialKafka connects, and fails if no broker answers.
@@ -55,7 +52,7 @@ func DialKafka(ctx context.Context, config Config) (*Kafka, error) {
 		byToken.reconnect = transport.CloseIdleConnections
 	}
 	client := &kafka.Client{Addr: kafka.TCP(config.Kafka...), Transport: transport, Timeout: timeouts.request}
-	k := &Kafka{config, transport, client, timeouts}
+	k := &Kafka{Config: config, transport: transport, client: client, timeouts: timeouts}
 	if _, err := k.PartitionCounts(ctx); err != nil {
 		k.Close()
 		return nil, explain("Kafka", strings.Join(config.Kafka, ","), err)
@@ -86,46 +83,6 @@ func (k *Kafka) PartitionCounts(ctx context.Context) (counts [2]int, err error) 
 		}
 	}
 	return counts, nil
-}
-
-// EnsureTopics makes the topics that do not exist, and returns the size of both.
-func (k *Kafka) EnsureTopics(ctx context.Context) (counts [2]int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, k.timeouts.request)
-	defer cancel()
-	for {
-		if counts, err = k.PartitionCounts(ctx); err != nil || min(counts[0], counts[1]) > 0 {
-			return counts, err
-		}
-		for _, side := range k.ownSides() {
-			if counts[side] == 0 && k.ExistingTopics {
-				return counts, fmt.Errorf("%w: %s", ErrNoTopic, k.Topic(side))
-			} else if counts[side] == 0 {
-				if err := k.createTopic(ctx, k.Topic(side), cmp.Or(k.Partitions, counts[side.Other()], defaultPartitions)); err != nil {
-					return counts, err
-				}
-			}
-		}
-		if err := Pause(ctx, 50*time.Millisecond); err != nil {
-			return counts, fmt.Errorf("waiting for the new topics: %w", err)
-		}
-	}
-}
-
-func (k *Kafka) createTopic(ctx context.Context, topic string, partitions int) error {
-	created, err := k.client.CreateTopics(ctx, &kafka.CreateTopicsRequest{Topics: []kafka.TopicConfig{{
-		Topic: topic, NumPartitions: partitions, ReplicationFactor: cmp.Or(k.KafkaReplicas, -1),
-		// Retention would delete at once a record that its producer stamped 2013.
-		ConfigEntries: []kafka.ConfigEntry{{ConfigName: "message.timestamp.type", ConfigValue: "LogAppendTime"}},
-	}}})
-	if err == nil {
-		err = created.Errors[topic]
-	}
-	if errors.Is(err, kafka.TopicAuthorizationFailed) || errors.Is(err, kafka.ClusterAuthorizationFailed) || errors.Is(err, kafka.PolicyViolation) {
-		return fmt.Errorf("%w: %s, and Kafka does not let us make it", ErrNoTopic, topic)
-	} else if err != nil && !errors.Is(err, kafka.TopicAlreadyExists) {
-		return fmt.Errorf("cannot make the topic %s (%w): make it yourself, or name another", topic, err)
-	}
-	return nil
 }
 
 // Starts returns the first offset that each lane still holds.
@@ -200,6 +157,17 @@ func Partitioner(n int) func(medallion string) int32 {
 	}
 	return func(medallion string) int32 {
 		return int32(kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: []byte(medallion)}, partitions...))
+	}
+}
+
+// patiently repeats a request for as long as Kafka refuses it only for now, as during an election.
+func (k *Kafka) patiently(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, k.timeouts.request)
+	defer cancel()
+	for {
+		if err := request(ctx); !IsRetriable(err) || Pause(ctx, 100*time.Millisecond) != nil {
+			return err
+		}
 	}
 }
 
