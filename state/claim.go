@@ -62,6 +62,7 @@ type Claim struct {
 }
 
 // Claim takes a shard, whoever has it. When it returns, the earlier owner can store no more checkpoints.
+// It fails with [ErrLocked] while the pipeline is being rewritten, or if it has been since the store was opened.
 func (s *Store) Claim(ctx context.Context, shard int, owner string) (*Claim, error) {
 	if _, err := ensureBlobs(ctx, s.js, s.name); err != nil {
 		return nil, err
@@ -69,6 +70,10 @@ func (s *Store) Claim(ctx context.Context, shard int, owner string) (*Claim, err
 	for {
 		before, revision, err := s.shard(ctx, shard)
 		if err != nil {
+			return nil, err
+		}
+		// A lock that is taken after this look changes the record, and so fails the update.
+		if err := s.CheckUnlocked(ctx); err != nil {
 			return nil, err
 		}
 		c := &Claim{store: s, shard: shard, record: before, revision: revision}

@@ -40,8 +40,8 @@ type Store struct {
 	damaged sync.Map
 }
 
-// Layout is what cannot change once a pipeline has read a record, because its
-// checkpoints would no longer fit.
+// Layout is what a pipeline's checkpoints must fit. Once it has read a record, that
+// changes only with all of them, in a [Rewrite].
 type Layout struct {
 	Format int       `json:"format"`
 	Topics [2]string `json:"topics"`
@@ -52,6 +52,20 @@ type Layout struct {
 	Starts Offsets `json:"starts"`
 	// Resharded is where the output stream ended when the number of shards last changed.
 	Resharded StreamPlace `json:"resharded,omitzero"`
+	// Erased is the last message that was taken out of the output stream to forget a driver. Its
+	// sequence is 0 if the stream had none of the driver's.
+	Erased StreamPlace `json:"erased,omitzero"`
+}
+
+// Rewritten reports whether the checkpoints hold what reading Kafka again would not give.
+func (l *Layout) Rewritten() bool { return l.Resharded != StreamPlace{} || l.Erased != StreamPlace{} }
+
+// WholeAfter returns the sequence after which the pipeline's stream should have no hole.
+func (s *Store) WholeAfter(identity *Identity) uint64 {
+	if erased := s.Layout.Erased; erased.Stream == identity.Stream {
+		return max(identity.Intact, erased.Sequence)
+	}
+	return identity.Intact
 }
 
 // StreamPlace is a place in an output stream.

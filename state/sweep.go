@@ -35,13 +35,9 @@ func (c *Claim) tidy(ctx context.Context) error {
 
 // survey finds what is stored, and reads the kept checkpoints' lists of files that the claim has not yet seen.
 func (c *Claim) survey(ctx context.Context) (inventory, error) {
-	blobs, err := c.store.js.Stream(ctx, blobsName(c.store.name)) // Info is not safe on a shared handle.
+	stored, err := c.store.describeBlobs(ctx, c.blobPrefix()+"*")
 	if err != nil {
-		return nil, fmt.Errorf("listing checkpoints: %w", err)
-	}
-	info, err := blobs.Info(ctx, jetstream.WithSubjectFilter(c.blobPrefix()+"*"))
-	if err != nil {
-		return nil, fmt.Errorf("listing checkpoints: %w", err)
+		return nil, err
 	}
 	lists := map[Blob][]storedFile{}
 	for _, checkpoint := range c.Record().Checkpoints {
@@ -55,7 +51,20 @@ func (c *Claim) survey(ctx context.Context) (inventory, error) {
 		lists[checkpoint.FileList] = list
 	}
 	c.lists = lists
-	return info.State.Subjects, nil
+	return stored.Subjects, nil
+}
+
+// describeBlobs returns the state of the stream of checkpoints, with the subjects that match a pattern.
+func (s *Store) describeBlobs(ctx context.Context, pattern string) (jetstream.StreamState, error) {
+	blobs, err := s.js.Stream(ctx, blobsName(s.name)) // Info is not safe on a shared handle.
+	if err != nil {
+		return jetstream.StreamState{}, fmt.Errorf("listing checkpoints: %w", err)
+	}
+	info, err := blobs.Info(ctx, jetstream.WithSubjectFilter(pattern))
+	if err != nil {
+		return jetstream.StreamState{}, fmt.Errorf("listing checkpoints: %w", err)
+	}
+	return info.State, nil
 }
 
 // purge removes the blobs of a survey that no kept checkpoint names.
