@@ -67,6 +67,11 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "The lake of {{ $labels.pipeline }} cannot be written. Predictions stop when the stream reaches its cap." }
+      - alert: TipstreamSinkIsPaused
+        expr: max by (pipeline, sink) (tipstream_sink_paused{sink!="lake"}) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.pipeline }} cannot write {{ $labels.sink }}. Predictions stop when the stream reaches its cap." }
       - alert: TipstreamModelIsWorseThanAFlatRate
         expr: >-
           max by (pipeline) (tipstream_recent_model_mae_dollars) > 1.05 * max by (pipeline) (tipstream_recent_baseline_mae_dollars)

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/tipstream/tipstream/event"
@@ -11,6 +12,7 @@ import (
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/retention"
+	"github.com/tipstream/tipstream/stream/sink"
 )
 
 // Config sets up a [Worker].
@@ -50,11 +52,13 @@ type Config struct {
 	Learn model.Policy
 	// Atlas is the reference data.
 	Atlas *atlas.Atlas
-	// Lake is the folder of the lake, or "" for none, and LakeEvery the time
+	// Lake is the folder or address of the lake, or "" for none, and LakeEvery the time
 	// between its commits.
 	Lake      string
 	LakeEvery time.Duration
-	Log       *slog.Logger
+	// Sinks are the other places that rides are written to. All workers of a pipeline must have the same.
+	Sinks []sink.Target
+	Log   *slog.Logger
 }
 
 // Where a new pipeline can start.
@@ -83,4 +87,13 @@ func (c *Config) forOurs(side event.Side) decode.Topic {
 	ours := c.Topics[side].ForOurs()
 	ours.NoAttributes = !c.FilesKeep && len(c.Topics[event.Trips].Keep)+len(c.Topics[event.Fares].Keep) == 0
 	return ours
+}
+
+// sinkNames returns the names of the sinks but the lake, in order.
+func (c *Config) sinkNames() (names []string) {
+	for _, target := range c.Sinks {
+		names = append(names, target.Name)
+	}
+	slices.Sort(names)
+	return names
 }

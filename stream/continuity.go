@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -14,13 +13,13 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-// The output stream can be deleted, or purged of messages that the lake or a recovery still
+// The output stream can be deleted, or purged of messages that a sink or a recovery still
 // needs. Kafka has what they were made from, so the pipeline makes them again:
 //
 //   - A stream that has lost such messages is given a new id, so both cases are a new stream.
-//   - The identity records the old one, and how much of it the lake had.
+//   - The identity records the old one, and how much of it every sink had.
 //   - Each task goes back to its newest checkpoint with no output after that.
-//   - The lake looks the new stream's rides up by id, so it takes each only once.
+//   - The lake and PostgreSQL look the new stream's rides up by id, so they take each only once.
 
 // ensureOutput makes the output stream if it has gone, and returns the identity that names it.
 func (g *guard) ensureOutput(ctx context.Context) (*state.Identity, error) {
@@ -78,14 +77,14 @@ func hasGapAfter(sequence uint64, extent broker.Extent, identity *state.Identity
 // hasLostMessages reports whether a message that is still needed has gone.
 func (g *guard) hasLostMessages(ctx context.Context, identity *state.Identity, extent broker.Extent) (bool, error) {
 	lost := func(neededAfter uint64) bool { return hasGapAfter(neededAfter, extent, identity) }
-	if identity.Lake != "" {
-		lake, err := g.store.Lake(ctx)
-		if err != nil {
-			return false, err
-		}
-		if lost(lake.Passed(extent.ID)) || lake.Gap && lake.Stream == extent.ID {
-			g.log.Warn("the stream lacks messages that the lake needs",
-				"stream_starts_at", extent.First, "lake_has", lake.Passed(extent.ID), "lake_paused", lake.Paused)
+	places, err := sinkPlaces(ctx, g.store, identity, extent.ID)
+	if err != nil {
+		return false, err
+	}
+	for _, place := range places {
+		if lost(place.passed) || place.gap {
+			g.log.Warn("the stream lacks messages that "+sinkTitle(place.name)+" needs",
+				"stream_starts_at", extent.First, "sink_has", place.passed, "sink_paused", place.paused)
 			return true, nil
 		}
 	}
@@ -122,21 +121,12 @@ func (g *guard) replaceStream(ctx context.Context, identity state.Identity, exte
 		return err
 	}
 	what := "since the last checkpoints"
-	if identity.Lake != "" {
-		what = fmt.Sprintf("after its message %d, the last in the lake,", lost.Kept)
+	if len(identity.AllSinks()) > 0 {
+		what = fmt.Sprintf("after its message %d, the last that every sink has,", lost.Kept)
 	}
 	g.incident(ctx, "the stream %s has been deleted or purged; any output %s is made again from Kafka, "+
 		"and subscribers may see some of it twice", g.outlog.NATS.Stream(), what)
 	return nil
-}
-
-// sunk returns the last sequence of the pipeline's stream that every sink has passed.
-func sunk(ctx context.Context, store *state.Store, identity *state.Identity) (uint64, error) {
-	if identity.Lake == "" {
-		return math.MaxUint64, nil
-	}
-	lake, err := store.Lake(ctx)
-	return lake.Passed(identity.Stream), err
 }
 
 // outputIsKept reports whether all that was published up to a checkpoint of a lost stream is in the sinks.
@@ -147,43 +137,4 @@ func outputIsKept(checkpoint *state.Checkpoint, identity *state.Identity) bool {
 		}
 	}
 	return len(identity.Lost) == 0 // The stream was replaced under format 1, which went on from there.
-}
-
-// lakeResumesAfter returns the sequence after which the lake goes on. It refuses an older copy of
-// the lake, unless the stream still has all that it lacks or the gap has been accepted.
-func (g *guard) lakeResumesAfter(streamID string, lakeHas uint64) (uint64, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	status, err := g.store.Lake(ctx)
-	if err != nil || status.Passed(streamID) <= lakeHas {
-		return lakeHas, err
-	}
-	identity, err := g.store.Identity(ctx)
-	if err != nil {
-		return lakeHas, err
-	}
-	extent, err := g.outlog.Describe(ctx)
-	if err != nil || extent.First <= lakeHas+1 {
-		return lakeHas, err
-	}
-	dropped := extent.First - 1
-	if !hasGapAfter(lakeHas, extent, &identity) {
-		return dropped, nil
-	}
-	mismatch := &MismatchError{
-		Change: ChangedLake,
-		What: fmt.Sprintf("%s is an older copy of the pipeline's lake: it lacks the messages %d to %d, "+
-			"which the stream has dropped", g.config.Lake, lakeHas+1, dropped),
-		Remedy:  "restore the newer one",
-		Outcome: "go on without those rides in it",
-	}
-	if !g.accepts(ChangedLake) {
-		return lakeHas, mismatch
-	}
-	identity.Intact = dropped
-	if err := g.store.SetIdentity(ctx, &identity); err != nil {
-		return lakeHas, err
-	}
-	g.recordAccepted(ctx, mismatch)
-	return dropped, nil
 }

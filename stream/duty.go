@@ -2,7 +2,7 @@ package stream
 
 import "context"
 
-// duty is work that one worker does for the whole pipeline. It outlives a term, so that a
+// duty is work that comes with the ownership of a shard. It outlives a term, so that a
 // rebalance neither waits for it nor makes it start again.
 type duty struct {
 	// run works until its context ends, and may then take a while to finish.
@@ -30,6 +30,13 @@ func (d *duty) set(ctx context.Context, on bool) {
 	case !on && d.stop != nil:
 		d.stop()
 		d.stop = nil
+	}
+}
+
+// interrupt has the work begin to finish, so that several duties can do that at once.
+func (d *duty) interrupt() {
+	if d.stop != nil {
+		d.stop()
 	}
 }
 

@@ -57,7 +57,7 @@ func (g *guard) recordAccepted(ctx context.Context, difference *MismatchError) {
 
 // observe looks at the surroundings, and changes nothing.
 func (g *guard) observe(ctx context.Context, identity *state.Identity) (*surroundings, error) {
-	s := &surroundings{names: g.store.Layout.Topics, settings: settingsOf(g.config)}
+	s := &surroundings{names: g.store.Layout.Topics, sinks: g.config.sinkNames(), settings: settingsOf(g.config)}
 	var err error
 	if s.topics, err = g.kafka.DescribeTopics(ctx); err != nil {
 		return nil, fmt.Errorf("asking Kafka about the topics: %w", err)
@@ -134,12 +134,13 @@ func (g *guard) differencesAtStart(
 	ctx context.Context, found *surroundings, identity *state.Identity,
 ) ([]*MismatchError, error) {
 	if identity.Pipeline != "" {
-		return found.differences(identity), nil
+		expected, err := g.withNewSinks(ctx, *identity, found.sinks)
+		return found.differences(expected), err
 	}
 	assumed := state.Identity{}
 	found.adopt(&assumed)
 	assumed.Compacted = nil
-	written, err := g.store.Lake(ctx)
+	written, err := g.store.Sink(ctx, state.LakeSink, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -150,6 +151,18 @@ func (g *guard) differencesAtStart(
 		found.lakePath = "" // It is made once the worker is let in.
 	}
 	return found.differences(&assumed), nil
+}
+
+// withNewSinks lets a pipeline gain sinks unasked while no worker runs it, since that loses nothing.
+func (g *guard) withNewSinks(ctx context.Context, identity state.Identity, sinks []string) (*state.Identity, error) {
+	for shard := range g.store.Layout.Shards {
+		record, err := g.store.Shard(ctx, shard)
+		if err != nil || workerOf(record) != "" {
+			return &identity, err
+		}
+	}
+	identity.Sinks = slices.Concat(identity.Sinks, sinks)
+	return &identity, nil
 }
 
 // adopt stores the surroundings as the pipeline's, and forgets what belonged to the old ones.
@@ -168,27 +181,40 @@ func (g *guard) adopt(ctx context.Context, found *surroundings, before state.Ide
 	if err != nil {
 		return err
 	}
-	if identity.Lake != before.Lake { // It cannot have what the stream has dropped.
-		identity.Intact = max(identity.Intact, max(extent.First, 1)-1)
-	}
+	dropped := max(extent.First, 1) - 1
 	if before.Pipeline == "" {
 		identity.Stream = extent.ID
-	} else if err := g.forgetOld(ctx, &before, &identity); err != nil {
-		return err
+		if len(identity.AllSinks()) > 0 { // They cannot be given what format 1 has dropped.
+			identity.Intact = dropped
+		}
+		return g.store.SetIdentity(ctx, &identity)
 	}
-	return g.store.SetIdentity(ctx, &identity)
-}
-
-func (g *guard) forgetOld(ctx context.Context, before, now *state.Identity) error {
-	if now.Topics != before.Topics {
+	if identity.Topics != before.Topics {
 		if err := g.forgetReplayOffsets(ctx, func(*broker.Replay) bool { return true }); err != nil {
 			return err
 		}
 	}
-	if now.Lake != before.Lake {
-		return g.store.SetLake(ctx, state.Lake{Path: g.config.Lake, Version: -1})
+	for _, name := range addedSinks(&before, &identity) {
+		end := state.StreamPlace{Stream: extent.ID, Sequence: extent.Last}
+		if err := g.store.AddSink(ctx, name, dropped, end); err != nil {
+			return err
+		}
+		if name != state.LakeSink && dropped > 0 { // A new lake has been accepted, which says so.
+			g.incident(ctx, "%s starts after the stream's first %d messages, which have been dropped",
+				sinkTitle(name), dropped)
+		}
 	}
-	return nil
+	return g.store.SetIdentity(ctx, &identity)
+}
+
+// addedSinks names the sinks that a pipeline gains. Another lake counts as one.
+func addedSinks(before, now *state.Identity) []string {
+	return slices.DeleteFunc(slices.Clone(now.AllSinks()), func(name string) bool {
+		if name == state.LakeSink {
+			return now.Lake == before.Lake
+		}
+		return slices.Contains(before.Sinks, name)
+	})
 }
 
 // watch returns when ctx ends, or with the first change that lasts.

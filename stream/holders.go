@@ -3,7 +3,6 @@ package stream
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
@@ -11,21 +10,20 @@ import (
 	"github.com/tipstream/tipstream/stream/retention"
 )
 
-// needs says what the lake, the checkpoints and the fences need of the stream and of Kafka.
+// needs says what the sinks, the checkpoints and the fences need of the stream and of Kafka.
 func (w *Worker) needs(ctx context.Context, streamID string) (needs retention.Needs, err error) {
 	hold := func(released uint64, format string, args ...any) {
 		needs.Holders = append(needs.Holders, retention.Holder{Name: fmt.Sprintf(format, args...), Released: released})
 	}
-	landed := uint64(math.MaxUint64)
-	if w.config.Lake != "" {
-		lake, err := w.store.Lake(ctx)
-		if err != nil {
-			return needs, err
-		}
-		if landed = lake.Passed(streamID); lake.Paused == "" {
-			hold(landed, "is not yet in the lake")
+	places, err := sinkPlaces(ctx, w.store, w.guard.identity(), streamID)
+	if err != nil {
+		return needs, err
+	}
+	for _, place := range places {
+		if place.paused == "" {
+			hold(place.passed, "is not yet in %s", sinkTitle(place.name))
 		} else {
-			hold(landed, "is not yet in the lake: %s", lake.Paused)
+			hold(place.passed, "is not yet in %s: %s", sinkTitle(place.name), place.paused)
 		}
 	}
 	for shard := range w.store.Layout.Shards {
@@ -46,11 +44,11 @@ func (w *Worker) needs(ctx context.Context, streamID string) (needs retention.Ne
 			hold(marker-1, "follows the marker of shard %d, which its worker has not yet renewed", shard)
 		}
 
-		inLake := slices.IndexFunc(checkpoints, func(c state.Checkpoint) bool {
-			return c.Stream == streamID && c.LastOutput <= landed
+		inSinks := slices.IndexFunc(checkpoints, func(c state.Checkpoint) bool {
+			return c.Stream == streamID && c.LastOutput <= passedByAll(places)
 		})
-		if inLake >= 0 {
-			needs.LeastInput = append(needs.LeastInput, w.trimPoints(&checkpoints[inLake])...)
+		if inSinks >= 0 {
+			needs.LeastInput = append(needs.LeastInput, w.trimPoints(&checkpoints[inSinks])...)
 			needs.Input = append(needs.Input, w.trimPoints(&checkpoints[len(checkpoints)-1])...)
 		}
 	}

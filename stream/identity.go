@@ -21,11 +21,12 @@ const (
 	CompactedTopics Change = "compaction" // they keep only the last record of each key
 	ForeignGroup    Change = "group"      // another pipeline has used the consumer group
 	ChangedLake     Change = "lake"
+	ChangedSinks    Change = "sinks"    // the others
 	ChangedSettings Change = "settings" // the waits, the time zone, the key or the mapping
 )
 
 // Changes lists every kind of [Change].
-var Changes = []Change{ChangedTopics, CompactedTopics, ForeignGroup, ChangedLake, ChangedSettings}
+var Changes = []Change{ChangedTopics, CompactedTopics, ForeignGroup, ChangedLake, ChangedSinks, ChangedSettings}
 
 // MismatchError means that a worker's surroundings are not those of its pipeline.
 type MismatchError struct {
@@ -47,12 +48,16 @@ type surroundings struct {
 	policyUnseen bool
 	// lake is the id of the table at lakePath, or empty if there is none.
 	lake, lakePath string
+	sinks          []string // in order
 	settings       settings
 }
 
 // differences holds the surroundings to a pipeline's identity.
 func (s *surroundings) differences(identity *state.Identity) []*MismatchError {
-	all := []*MismatchError{s.otherTopics(identity), s.compaction(identity), s.otherLake(identity), s.otherSettings(identity)}
+	all := []*MismatchError{
+		s.otherTopics(identity), s.compaction(identity),
+		s.otherLake(identity), s.otherSinks(identity), s.otherSettings(identity),
+	}
 	return slices.DeleteFunc(all, func(e *MismatchError) bool { return e == nil })
 }
 
@@ -128,6 +133,30 @@ func (s *surroundings) otherLake(identity *state.Identity) *MismatchError {
 	return e
 }
 
+func (s *surroundings) otherSinks(identity *state.Identity) *MismatchError {
+	for _, name := range identity.Sinks {
+		if !slices.Contains(s.sinks, name) {
+			return &MismatchError{
+				Change:  ChangedSinks,
+				What:    fmt.Sprintf("the pipeline writes the sink %s, but this worker does not", name),
+				Remedy:  "give every worker that --sink",
+				Outcome: "write it no more",
+			}
+		}
+	}
+	for _, name := range s.sinks {
+		if !slices.Contains(identity.Sinks, name) {
+			return &MismatchError{
+				Change:  ChangedSinks,
+				What:    fmt.Sprintf("this worker would write the sink %s, but the pipeline's other workers do not", name),
+				Remedy:  "stop them all and start them with that --sink",
+				Outcome: "add it now; they then stop until they are given it too",
+			}
+		}
+	}
+	return nil
+}
+
 // adopt makes the surroundings the pipeline's own.
 func (s *surroundings) adopt(identity *state.Identity) {
 	if identity.Pipeline == "" {
@@ -137,7 +166,7 @@ func (s *surroundings) adopt(identity *state.Identity) {
 		identity.FirstTopics[side] = cmp.Or(identity.FirstTopics[side], s.topics.IDs[side])
 	}
 	identity.Cluster, identity.Topics, identity.Compacted = s.topics.Cluster, s.topics.IDs, s.compacted
-	identity.Lake, identity.LakePath = s.lake, s.lakePath
+	identity.Lake, identity.LakePath, identity.Sinks = s.lake, s.lakePath, s.sinks
 	s.settings.storeIn(identity)
 }
 

@@ -27,13 +27,15 @@ const (
 // output publishes a task's messages without waiting, and stores its status and
 // checkpoints once the messages before them are acknowledged.
 type output struct {
-	streamID  string
-	writer    *outlog.Writer
-	encoder   encoder
-	record    *shardRecord
-	retention *retention.Keeper
-	handover  *sink.Handover // or nil
-	activity  *activity
+	streamID string
+	// connection is the one to NATS on which the task began.
+	connection context.Context
+	writer     *outlog.Writer
+	encoder    encoder
+	record     *shardRecord
+	retention  *retention.Keeper
+	handovers  []*sink.Handover
+	activity   *activity
 
 	next     messages                // of the next batch
 	spare    chan []operators.Output // from batches that are done with
@@ -46,6 +48,8 @@ type output struct {
 	// lastOutput is the sequence of the shard's last message that is confirmed, and covered that of
 	// the last message of any shard that a checkpoint may cover.
 	lastOutput, covered uint64
+	// fenced is the sequence of the marker with which the task took the shard over.
+	fenced uint64
 }
 
 // batch is a run of messages, and the state of the pipeline after them.
@@ -80,10 +84,16 @@ func (o *output) start(progress operators.Progress) {
 	o.inFlight, o.toSave = make(chan batch, batchesInFlight), make(chan batch, 1)
 	o.spare = make(chan []operators.Output, batchesInFlight+2) // with the one at each end
 	o.confirmed.Store(&progress)
+	o.fenced = o.writer.Marker()
+	o.record.lastOutput.Store(o.lastOutput)
+	o.handOverSilence(o.lastOutput, o.fenced)
 }
 
 func (o *output) close() {
 	o.writer.Close()
+	for _, handover := range o.handovers {
+		handover.Withdraw()
+	}
 	o.retention.Answered(o.unanswered.Load())
 }
 
@@ -142,7 +152,15 @@ func (o *output) run(ctx context.Context) error {
 	if err := stages.Wait(); err != nil {
 		return err
 	}
-	return o.record.release(ctx, o.confirmed.Load())
+	end, err := o.record.nats.LastSequence(ctx)
+	if err != nil {
+		return err
+	}
+	if err := o.record.release(ctx, o.confirmed.Load()); err != nil {
+		return err
+	}
+	o.handOverSilence(o.lastOutput, end)
+	return nil
 }
 
 // confirm waits for the acknowledgements of each batch in turn.
@@ -157,11 +175,14 @@ func (o *output) confirm(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("publishing to NATS: %w", err)
 		}
-		o.lastOutput = max(o.lastOutput, stored.Last)
 		o.activity.observe(b.outputs)
-		if stored.Contiguous && o.handover != nil {
-			run := sink.Run{StreamID: o.streamID, Last: stored.Last, Count: b.count(), Output: b.output, Backlog: b.backlog}
-			o.handover.Offer(ctx, run)
+		if b.count() > 0 {
+			o.handOver(sink.Run{
+				Span:  o.span(o.lastOutput, stored.First, stored.Last),
+				Count: b.count(), Output: b.output, Backlog: b.backlog,
+			})
+			o.lastOutput = stored.Last
+			o.record.lastOutput.Store(o.lastOutput)
 		}
 		if b.outputs != nil {
 			o.spare <- b.outputs[:0]
@@ -189,8 +210,30 @@ func (o *output) saveAll(ctx context.Context) error {
 			return err
 		}
 		o.saving.Store(false)
+		o.handOverSilence(b.checkpoint.lastOutput, b.checkpoint.sequence)
 	}
 	return nil
+}
+
+func (o *output) handOver(run sink.Run) {
+	for _, handover := range o.handovers {
+		handover.Offer(run)
+	}
+}
+
+// handOverSilence tells the sinks that the shard has no output from its last up to a sequence.
+// Only a write to the shard's record, made after the stream had got that far, shows that no later
+// owner has published any.
+func (o *output) handOverSilence(lastOutput, through uint64) {
+	o.handOver(sink.Run{Span: o.span(lastOutput, through+1, through)})
+}
+
+// span vouches for nothing from before the task, which the followers read from the stream.
+func (o *output) span(lastOutput, first, last uint64) sink.Span {
+	return sink.Span{
+		StreamID: o.streamID, Connection: o.connection,
+		After: max(lastOutput, o.fenced), First: first, Last: last,
+	}
 }
 
 // heartbeat keeps the status fresh until done is closed. It fails once another worker has the shard.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"sync/atomic"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
@@ -26,6 +27,8 @@ type shardRecord struct {
 	retention      *retention.Keeper
 	disk, registry *hindrance
 	unused         *unusedFields
+	// lastOutput is the sequence of the shard's last message that is confirmed.
+	lastOutput atomic.Uint64
 }
 
 // save stores a checkpoint, once all the output up to it is acknowledged.
@@ -83,6 +86,7 @@ func (r *shardRecord) status(progress *operators.Progress) []byte {
 	}
 	status.Model, status.Paused = r.model().Name, cmp.Or(r.disk.String(), r.registry.String(), r.retention.Paused())
 	status.Unused = r.unused.get()
+	status.LastOutput = state.StreamPlace{Stream: r.identity.Stream, Sequence: r.lastOutput.Load()}
 	data, _ := json.Marshal(status) // Numbers and text cannot fail.
 	return data
 }

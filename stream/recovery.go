@@ -80,7 +80,8 @@ func (t *task) takeOver(ctx context.Context, identity *state.Identity) error {
 		return err
 	}
 	t.output = &output{
-		streamID: identity.Stream, writer: writer, retention: t.retention, handover: t.handover, activity: t.activity,
+		streamID: identity.Stream, connection: t.connection, writer: writer,
+		retention: t.retention, handovers: t.handovers, activity: t.activity,
 		encoder: encoder{names: t.nats.Config, shard: t.shard, maxPayload: int(t.nats.JetStream.Conn().MaxPayload())},
 		record: &shardRecord{
 			claim: claim, store: t.store, nats: t.nats, term: t.term, identity: identity,
@@ -155,10 +156,10 @@ func (t *task) withinKafka(
 	if held, err := t.input.holdsAllAfter(ctx, &from, identity); held || err != nil {
 		return identity, err
 	}
-	what := fmt.Sprintf("output of shard %d was lost with the stream before the lake had it, "+
+	what := fmt.Sprintf("output of shard %d was lost with the stream before every sink had it, "+
 		"and Kafka no longer has the records to make it again", t.shard)
 	if !t.config.SkipDeleted {
-		return nil, fatalError{errors.New(what + ": run with --skip-deleted to go on without those rides in the lake")}
+		return nil, fatalError{errors.New(what + ": run with --skip-deleted to go on without those rides there")}
 	}
 	t.guard.incident(ctx, "%s", what)
 	forgiving := *identity

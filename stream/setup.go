@@ -20,7 +20,6 @@ import (
 	"github.com/tipstream/tipstream/state/registry"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/retention"
-	"github.com/tipstream/tipstream/stream/sink"
 )
 
 // setUpPatiently waits out the election of a leader, in NATS's cluster or for Kafka's group.
@@ -77,16 +76,17 @@ func (w *Worker) setUp(ctx context.Context) error {
 	if err := w.guard.admit(ctx, groupOwner.PipelineID, makeTopics); err != nil {
 		return err
 	}
-	if w.config.Join.Shards == 1 && w.config.Lake != "" {
-		w.handover = sink.NewHandover()
-	}
 	if err := w.followModels(ctx); err != nil {
 		return err
 	}
 	if err := w.setUpRetention(ctx); err != nil {
 		return err
 	}
-	return w.capState(ctx)
+	if err := w.capState(ctx); err != nil {
+		return err
+	}
+	w.makeFeeds()
+	return nil
 }
 
 // capState gives each shard its share of what the state may take.

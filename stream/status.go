@@ -78,6 +78,8 @@ type shardStatus struct {
 	Model  string       `json:"model"`
 	Paused string       `json:"paused,omitempty"`
 	Unused UnusedFields `json:"unused_fields,omitzero"`
+	// LastOutput is the shard's last message.
+	LastOutput state.StreamPlace `json:"last_output,omitzero"`
 }
 
 // Status is the state of a whole pipeline. It counts only what the output
@@ -98,7 +100,9 @@ type Status struct {
 	Learner   *state.Learner  `json:"learner"`
 	Shards    []Shard         `json:"shards"`
 	Replays   []Replay        `json:"replays"`
-	Lake      *state.Lake     `json:"lake"`
+	Lake      *Lake           `json:"lake"`
+	// Sinks has the lake too.
+	Sinks []Sink `json:"sinks"`
 
 	tallies []operators.Tally // of every shard
 }
@@ -114,6 +118,8 @@ type Shard struct {
 	UploadedBytes int `json:"uploaded_bytes"`
 	// Paused says what the shard is not reading, and why.
 	Paused string `json:"paused,omitempty"`
+
+	lastOutput state.StreamPlace
 }
 
 // Status reads the pipeline's status.
@@ -136,10 +142,8 @@ func (p *Pipeline) Counts(ctx context.Context) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	if lake, err := p.store.Lake(ctx); err != nil {
+	if err := p.addSinks(ctx, status); err != nil {
 		return nil, err
-	} else if lake.Path != "" {
-		status.Lake = &lake
 	}
 	if learner, err := p.store.Learner(ctx); err != nil {
 		return nil, err
@@ -177,16 +181,17 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 		if err != nil {
 			return nil, all, fmt.Errorf("reading the status of shard %d: %w", number, err)
 		}
-		shard := Shard{Shard: number, Paused: stored.Paused}
+		shard := Shard{Shard: number, Paused: stored.Paused, lastOutput: stored.LastOutput}
 		if stored.StateFull {
 			shard.Paused = cmp.Or(shard.Paused, stateIsFull)
 		}
-		if time.Since(record.Renewed) < 6*state.Heartbeat {
-			shard.Worker = record.Owner
-		}
+		shard.Worker = workerOf(record)
 		if len(record.Checkpoints) > 0 {
 			newest := record.Checkpoints[0]
 			shard.Checkpoint, shard.StateBytes, shard.UploadedBytes = newest.Taken, newest.Bytes(), newest.Uploaded
+			if newest.Stream != shard.lastOutput.Stream || newest.LastOutput > shard.lastOutput.Sequence {
+				shard.lastOutput = state.StreamPlace{Stream: newest.Stream, Sequence: newest.LastOutput}
+			}
 		}
 		status.Shards = append(status.Shards, shard)
 		if stored.Model != "" && record.Renewed.After(latest) {
@@ -210,6 +215,14 @@ func (p *Pipeline) shards(ctx context.Context) (*Status, operators.Progress, err
 	}
 	all.Offsets = append(all.Offsets, p.store.Layout.Starts.Positions()...)
 	return status, all, nil
+}
+
+// workerOf returns the worker that is running a shard, or "" if none is.
+func workerOf(record state.Shard) string {
+	if time.Since(record.Renewed) >= 6*state.Heartbeat {
+		return ""
+	}
+	return record.Owner
 }
 
 // unread counts the offsets before ends. The first position of a lane in read counts.

@@ -34,7 +34,7 @@ const (
 //
 //	fetchers ─records─▶ process ─batches─▶ confirm ─checkpoints─▶ save
 //	                                          ├─ progress ─▶ heartbeat
-//	                                          └─ rides ─▶ the lake's follower
+//	                                          └─ rides ─▶ the sinks' followers
 //
 // What keeps each output in the stream once:
 //
@@ -59,10 +59,12 @@ type task struct {
 	input     *input
 	guard     *guard
 	retention *retention.Keeper
-	handover  *sink.Handover // or nil
+	handovers []*sink.Handover
 	model     func() *model.Model
 	activity  *activity
 	disk      *hindrance // outlives the tasks that its failure ends, until one has stored a checkpoint
+
+	connection context.Context // to NATS, as it was when the task began
 
 	// Recovery sets these.
 	pipeline *operators.Pipeline
@@ -74,6 +76,7 @@ type task struct {
 func (t *task) run(stop context.Context, started func()) (err error) {
 	// NATS may come back without what it had acknowledged, so a task never outlives
 	// a connection. Stopping ends only the input, and the rest has a while to finish.
+	t.connection = t.nats.Connection()
 	connected, abort := t.nats.WhileConnected(context.WithoutCancel(stop))
 	defer abort()
 	stopAborts := context.AfterFunc(stop, abort)

@@ -29,7 +29,6 @@ import (
 	"github.com/tipstream/tipstream/stream/learner"
 	"github.com/tipstream/tipstream/stream/outlog"
 	"github.com/tipstream/tipstream/stream/retention"
-	"github.com/tipstream/tipstream/stream/sink"
 )
 
 // Worker processes the shards that the consumer group gives it. It is also a view of the whole pipeline.
@@ -43,12 +42,14 @@ type Worker struct {
 	outlog    outlog.Log
 	guard     *guard
 	retention *retention.Keeper
-	handover  *sink.Handover // nil unless there is a lake and one shard
+	feeds     []*feed
 	model     atomic.Pointer[model.Model]
 	models    *modelFollower // nil if the model is fixed
 	activity  activity
+	// lakeCommitted gets a value when one of the worker's shards has landed rides.
+	lakeCommitted chan struct{}
 
-	// leads is set while the worker has shard 0, whose owner also writes the lake, runs the
+	// leads is set while the worker has shard 0, whose owner also compacts the lake, runs the
 	// learner, and drops old output.
 	leads atomic.Bool
 	// unready counts the tasks that are not running, or is 1 between terms.
@@ -73,6 +74,7 @@ func NewWorker(ctx context.Context, config Config) (*Worker, error) {
 	host, _ := os.Hostname() // only a label
 	w := &Worker{Pipeline: pipeline, config: config, outlog: outlog.Log{NATS: pipeline.NATS}}
 	w.name = fmt.Sprintf("%s-%d-%.4s", host, os.Getpid(), strings.ToLower(rand.Text()))
+	w.lakeCommitted = make(chan struct{}, 1)
 	w.unready.Store(1)
 	w.model.Store(cmp.Or(config.Model, model.Builtin()))
 	if err := w.setUpPatiently(ctx); err != nil {
@@ -105,20 +107,27 @@ func (w *Worker) NewDecoder() *decode.Decoder {
 func (w *Worker) Ready() bool { return w.unready.Load() == 0 }
 
 // Run works until ctx ends. Then it waits for its output to be acknowledged, takes a checkpoint,
-// hands its shards over and brings the lake up to date. It rides out failures of the brokers,
+// hands its shards over and brings the sinks up to date. It rides out failures of the brokers,
 // and returns an error only where a person has to act.
 func (w *Worker) Run(ctx context.Context) error {
-	lake, learning := duty{run: w.writeLake}, duty{run: w.learn}
-	err := w.runTerms(ctx, func(leads bool) {
+	upkeep, learning := duty{run: w.maintainLake}, duty{run: w.learn}
+	err := w.runTerms(ctx, func(term *broker.Term) {
+		leads := term.Shards[0] != nil
 		w.leads.Store(leads)
-		lake.set(ctx, leads)
+		upkeep.set(ctx, leads)
 		learning.set(ctx, leads)
+		for _, f := range w.feeds {
+			f.duty.set(ctx, term.Shards[f.shard] != nil)
+		}
 	})
-	return cmp.Or(err, learning.finish(), lake.finish())
+	learnerErr := learning.finish()
+	sinkErr := w.finishFeeds()
+	upkeepErr := upkeep.finish() // after the last commits
+	return cmp.Or(err, learnerErr, sinkErr, upkeepErr)
 }
 
-// runTerms takes part in the group, and says at the start of each term whether the worker leads.
-func (w *Worker) runTerms(ctx context.Context, lead func(bool)) error {
+// runTerms takes part in the group, and has the worker take up its duties at the start of each term.
+func (w *Worker) runTerms(ctx context.Context, takeUpDuties func(*broker.Term)) error {
 	group := w.Kafka.NewGroup(w.store.Layout.Shards, w.guard.identity().Pipeline)
 	defer group.Leave()
 	var helpers sync.WaitGroup
@@ -141,7 +150,7 @@ func (w *Worker) runTerms(ctx context.Context, lead func(bool)) error {
 			continue
 		}
 		failure.Clear("joined Kafka's consumer group")
-		lead(term.Shards[0] != nil)
+		takeUpDuties(term)
 		if err := term.Serve(ctx, func(ctx context.Context) error { return w.serve(ctx, term) }); err != nil {
 			return err
 		}
@@ -223,7 +232,7 @@ func (w *Worker) newTask(term *broker.Term, shard int, disk *hindrance) *task {
 			skipDeleted: w.config.SkipDeleted, log: log,
 			config: &w.config, registry: &hindrance{}, unused: &unusedFields{log: log},
 		},
-		guard: w.guard, retention: w.retention, handover: w.handover, model: w.Model, activity: &w.activity,
+		guard: w.guard, retention: w.retention, handovers: w.handovers(shard), model: w.Model, activity: &w.activity,
 		disk: disk,
 	}
 }

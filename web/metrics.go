@@ -144,6 +144,11 @@ func (m meter) state(status *stream.Status) {
 		m.gauge("lake_set_aside", "Messages that the lake could not read.", float64(lake.SetAside))
 		m.gauge("lake_paused", "Whether the lake cannot be written.", oneIf(lake.Paused != ""))
 	}
+	for _, s := range status.Sinks {
+		sink := m.with("sink", s.Name)
+		sink.gauge("sink_lag_messages", "Messages from the sink's place to the newest output.", float64(s.Lag))
+		sink.gauge("sink_paused", "Whether the sink cannot be written.", oneIf(s.Paused != ""))
+	}
 }
 
 func (m meter) accuracy(status *stream.Status) {

@@ -345,7 +345,7 @@ components:
       <<: *closed
       required:
         [trips, fares, predictions, settled, lag, recent_rejects, incidents, model, accuracy, recent_accuracy, learner,
-         remembered, shards, replays, lake]
+         remembered, shards, replays, lake, sinks]
       properties:
         trips: &account
           <<: *closed
@@ -439,3 +439,10 @@ components:
             revisions_left_out: *count
             gap: { type: boolean }
             paused: *string
+        sinks:
+          type: array
+          description: The lake, which is named "lake", and the other sinks, by their addresses without secrets.
+          items:
+            <<: *closed
+            required: [name, lag]
+            properties: { name: *string, lag: *count, paused: *string }

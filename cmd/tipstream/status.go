@@ -20,7 +20,7 @@ import (
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
-		Short: "Show the ledger, lag, workers, replays and accuracy",
+		Short: "Show the ledger, lag, workers, sinks, replays and accuracy",
 		Long:  "Show the state of a running pipeline, or of a stopped one under --data.",
 		Example: `  tipstream status
   tipstream status --data tipstream-data --format json`,
@@ -61,6 +61,7 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 	}
 	a.printLearner(status.Learner)
 	a.printLake(status.Lake)
+	a.printSinks(status.Sinks)
 	a.printIncidents(status.Incidents)
 
 	rows := [][]any{{}, {"shard", "worker", "checkpoint", "paused"}}
@@ -93,20 +94,30 @@ func (a *app) printRemembered(remembered operators.Remembered) {
 	}
 }
 
-func (a *app) printLake(lake *state.Lake) {
+func (a *app) printLake(lake *stream.Lake) {
 	if lake == nil {
 		return
 	}
 	fmt.Fprintf(a.stdout, "The lake %s has %s rides, at version %d.\n",
 		printable(lake.Path), humanize.Comma(lake.Rides), lake.Version)
-	if lake.Paused != "" {
-		fmt.Fprintf(a.stdout, "It is paused: %s\n", printable(lake.Paused))
-	}
 	if lake.RevisionsLeftOut > 0 {
 		fmt.Fprintf(a.stdout, "Revisions left out, of rides that it does not have: %d.\n", lake.RevisionsLeftOut)
 	}
 	if lake.SetAside > 0 {
 		fmt.Fprintf(a.stdout, "Messages that it could not read, in its folder _set_aside: %d.\n", lake.SetAside)
+	}
+}
+
+func (a *app) printSinks(sinks []stream.Sink) {
+	for _, sink := range sinks {
+		progress := "up to date"
+		if sink.Lag > 0 {
+			progress = humanize.Comma(int64(sink.Lag)) + " messages behind"
+		}
+		fmt.Fprintf(a.stdout, "Sink %s: %s.\n", printable(sink.Name), progress)
+		if sink.Paused != "" {
+			fmt.Fprintf(a.stdout, "It is paused: %s\n", printable(sink.Paused))
+		}
 	}
 }
 

@@ -53,11 +53,15 @@ func (n *NATS) Read(ctx context.Context, span Span) iter.Seq2[Message, error] {
 // connection breaks, which is before it can be made again.
 func (n *NATS) WhileConnected(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	n.mu.Lock()
-	connected := n.connected
-	n.mu.Unlock()
-	stop := context.AfterFunc(connected, func() { cancel(ErrDisconnected) })
+	stop := context.AfterFunc(n.Connection(), func() { cancel(ErrDisconnected) })
 	return ctx, func() { stop(); cancel(nil) }
+}
+
+// Connection returns a context that ends when the present connection breaks, and only then.
+func (n *NATS) Connection() context.Context {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.connected
 }
 
 func (n *NATS) read(ctx context.Context, span Span, yield func(Message, error) bool) error {

@@ -21,36 +21,35 @@ var ErrFenced = errors.New("another worker has taken the shard over, or the stre
 // client library would make a subject, a future and two channels for every message.
 type Batch struct {
 	answers, answered int
-	whole             bool // it holds all the messages of one call to Write
-	first, last       uint64
+	// perAnswer is how many messages, next to each other in the stream, one answer stands for.
+	perAnswer   uint64
+	first, last uint64
 
 	done chan struct{}
 	err  error
 }
 
-func newBatch(answers int, whole bool) *Batch {
-	return &Batch{answers: answers, whole: whole, first: math.MaxUint64, done: make(chan struct{})}
+func newBatch(answers, perAnswer int) *Batch {
+	return &Batch{answers: answers, perAnswer: uint64(perAnswer), first: math.MaxUint64, done: make(chan struct{})}
 }
 
 func finishedBatch() *Batch {
-	b := newBatch(0, false)
+	b := newBatch(0, 0)
 	close(b.done)
 	return b
 }
 
 // Stored says where a batch is in the stream.
 type Stored struct {
-	// Last is its highest sequence, or 0 if it is empty.
-	Last uint64
-	// Contiguous is set if no other message came between its own.
-	Contiguous bool
+	// First and Last are its lowest and highest sequence. Last is 0 if it is empty.
+	First, Last uint64
 }
 
 // Wait returns once every message of the batch is acknowledged.
 func (b *Batch) Wait(ctx context.Context) (Stored, error) {
 	select {
 	case <-b.done:
-		return Stored{Last: b.last, Contiguous: b.whole && b.last-b.first+1 == uint64(b.answers)}, b.err
+		return Stored{First: b.first, Last: b.last}, b.err
 	case <-time.After(ackTimeout):
 		return Stored{}, errors.New("NATS has stopped acknowledging messages")
 	case <-ctx.Done():
@@ -63,7 +62,7 @@ func (b *Batch) hear(answer []byte) (finished bool) {
 	sequence, err := parseAnswer(answer)
 	if err == nil && sequence > b.last { // A new leader answers again for what the old one stored.
 		b.answered++
-		b.first, b.last = min(b.first, sequence), sequence
+		b.first, b.last = min(b.first, sequence+1-b.perAnswer), sequence
 	}
 	if finished = err != nil || b.answered == b.answers; finished {
 		b.err = err

@@ -95,11 +95,16 @@ func (w *Writer) Write(ctx context.Context, size int, message func(i int) *nats.
 		return w.writeEach(size, message)
 	}
 	for from := 0; from < size; from += atomicMessages {
-		if _, err := w.last.Wait(ctx); err != nil {
+		before, err := w.last.Wait(ctx)
+		if err != nil {
 			return nil, err
 		}
 		count := min(atomicMessages, size-from)
-		if err := w.writeAtomically(count, func(i int) *nats.Msg { return message(from + i) }, count == size); err != nil {
+		batch := newBatch(1, count)
+		if from > 0 {
+			batch.first = before.First // so that the last part stands for all
+		}
+		if err := w.writeAtomically(batch, count, func(i int) *nats.Msg { return message(from + i) }); err != nil {
 			return nil, err
 		}
 	}
@@ -107,7 +112,8 @@ func (w *Writer) Write(ctx context.Context, size int, message func(i int) *nats.
 }
 
 func (w *Writer) writeEach(size int, message func(int) *nats.Msg) (*Batch, error) {
-	batch, replyTo := w.begin(size, true)
+	batch := newBatch(size, 1)
+	replyTo := w.begin(batch)
 	for i := range size {
 		m := withHeaders(message(i))
 		w.nameMarker(m)
@@ -120,8 +126,8 @@ func (w *Writer) writeEach(size int, message func(int) *nats.Msg) (*Batch, error
 }
 
 // writeAtomically gets one answer, to its last message.
-func (w *Writer) writeAtomically(size int, message func(int) *nats.Msg, whole bool) error {
-	_, replyTo := w.begin(1, whole)
+func (w *Writer) writeAtomically(batch *Batch, size int, message func(int) *nats.Msg) error {
+	replyTo := w.begin(batch)
 	id := []string{w.id + strconv.Itoa(w.batches)}
 	for i := range size {
 		m := withHeaders(message(i))
@@ -155,12 +161,12 @@ func (w *Writer) nameMarker(m *nats.Msg) {
 	m.Header[jetstream.ExpectedLastSubjSeqSubjHeader] = w.fenceValue
 }
 
-func (w *Writer) begin(answers int, whole bool) (batch *Batch, replyTo string) {
+func (w *Writer) begin(batch *Batch) (replyTo string) {
 	w.batches++
 	replyTo = w.inbox + strconv.Itoa(w.batches)
-	w.last = newBatch(answers, whole)
+	w.last = batch
 	w.open.Store(replyTo, w.last)
-	return w.last, replyTo
+	return replyTo
 }
 
 func (w *Writer) hear(answer *nats.Msg) {

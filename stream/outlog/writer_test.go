@@ -129,12 +129,20 @@ func TestAPurgeStopsTheWriter(t *testing.T) {
 	})
 }
 
-func TestABatchSaysWhetherOthersCameBetween(t *testing.T) {
+func TestABatchOfManyPartsSaysWhereItIs(t *testing.T) {
+	onEachStream(t, func(t *testing.T, log outlog.Log) {
+		stored, err := write(t, log, takeOver(t, log, 0), "a", 2500)
+		require.NoError(t, err)
+		require.Equal(t, outlog.Stored{First: 2, Last: 2501}, stored)
+	})
+}
+
+func TestABatchSaysWhereItIsThoughOthersCameBetween(t *testing.T) {
 	log := outlog.Log{NATS: testbed.Output(t)}
 	writer, subject := takeOver(t, log, 0), log.NATS.Subject(broker.Rejects)
 	stored, err := write(t, log, writer, "a", 2)
 	require.NoError(t, err)
-	require.Equal(t, outlog.Stored{Last: 3, Contiguous: true}, stored)
+	require.Equal(t, outlog.Stored{First: 2, Last: 3}, stored)
 
 	batch, err := writer.Write(t.Context(), 2, func(i int) *nats.Msg {
 		if i == 1 {
@@ -145,7 +153,7 @@ func TestABatchSaysWhetherOthersCameBetween(t *testing.T) {
 	require.NoError(t, err)
 	stored, err = batch.Wait(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, outlog.Stored{Last: 6}, stored)
+	require.Equal(t, outlog.Stored{First: 4, Last: 6}, stored)
 }
 
 func TestAnAnswerThatComesTwiceCountsOnce(t *testing.T) {

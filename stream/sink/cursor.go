@@ -11,24 +11,27 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
-// cursor adds the rides of the stream to one batch of a sink, in the stream's order and with no gap.
+// cursor puts one shard's outputs in one batch of a sink, in the stream's order and with no gap.
 type cursor struct {
-	nats   *broker.NATS
-	sink   settledSink
-	source Source
-	log    *slog.Logger
+	nats          *broker.NATS
+	sink          Sink
+	handover      *Handover
+	source        Source
+	shard, shards int
+	log           *slog.Logger
+	// enough ends a read of the stream, and what has been put by then stands.
+	enough context.Context
 	// through is the last message passed. It has no stamp if that was handed over.
 	through broker.Mark
 }
 
 const toTheEnd = math.MaxUint64
 
-// read takes messages from the stream, up to a sequence or else to its end. When ctx ends, what
-// has been added stands.
-func (c *cursor) read(ctx context.Context, follow bool, until uint64) error {
+// read takes messages from the stream, up to a sequence or else to its end.
+func (c *cursor) read(ctx context.Context, until uint64) error {
 	var ride event.Prediction
-	for message, err := range c.nats.Read(ctx, broker.Span{After: c.through.Sequence, Follow: follow}) {
-		if err != nil && ctx.Err() != nil {
+	for message, err := range c.nats.Read(c.enough, broker.Span{After: c.through.Sequence}) {
+		if err != nil && c.enough.Err() != nil {
 			return nil
 		} else if err != nil {
 			return err
@@ -36,7 +39,7 @@ func (c *cursor) read(ctx context.Context, follow bool, until uint64) error {
 		if expected := max(c.through.Sequence, c.source.Intact) + 1; message.Sequence > expected {
 			return c.explainJump(ctx, expected, message.Sequence-1)
 		}
-		if err := c.add(&message, &ride); err != nil {
+		if err := c.put(ctx, &message, &ride); err != nil {
 			return err
 		}
 		c.through = message.Mark
@@ -50,7 +53,7 @@ func (c *cursor) read(ctx context.Context, follow bool, until uint64) error {
 // explainJump asks the stream itself about messages that a consumer has passed over. A gap makes the
 // pipeline publish its output again, which is too much to do on the word of one replica.
 func (c *cursor) explainJump(ctx context.Context, first, last uint64) error {
-	mark, err := c.nats.MarkAt(context.WithoutCancel(ctx), first)
+	mark, err := c.nats.MarkAt(ctx, first)
 	switch {
 	case err != nil:
 		return err
@@ -60,44 +63,37 @@ func (c *cursor) explainJump(ctx context.Context, first, last uint64) error {
 	return fmt.Errorf("%w: %d to %d", ErrGap, first, last)
 }
 
-// add decodes a message into ride, if it settles one or revises one that has settled.
-func (c *cursor) add(message *broker.Message, ride *event.Prediction) error {
+// put decodes a message into ride, if it is of this shard and the sink takes it.
+func (c *cursor) put(ctx context.Context, message *broker.Message, ride *event.Prediction) error {
 	origin, ours := message.Origin()
-	if !ours || !isKept(&origin.Receipt) {
+	// The stream may have messages from when the pipeline had more shards.
+	if !ours || origin.Shard%c.shards != c.shard {
+		return nil
+	}
+	if origin.Receipt.Kind == event.Rejected || !c.sink.Takes(&origin.Receipt) {
 		return nil
 	}
 	if err := ride.UnmarshalJSON(message.Data); err != nil {
 		c.log.Warn("setting aside a message that cannot be read", "sequence", message.Sequence, "cause", err)
-		return c.sink.SetAside(message.Sequence, message.Data)
+		return c.sink.SetAside(ctx, message.Sequence, message.Data)
 	}
-	return c.put(ride, origin.Receipt.Replaces())
+	return c.sink.Put(ctx, &origin.Receipt, ride)
 }
 
-// isKept reports whether an output is one that sinks take.
-func isKept(receipt *event.Receipt) bool { return receipt.Settles() || receipt.Replaces() }
-
-func (c *cursor) put(ride *event.Prediction, replaces bool) error {
-	if replaces {
-		return c.sink.Replace(ride)
-	}
-	return c.sink.Add(ride)
-}
-
-// receive takes what is handed over until ctx ends, and reads the stream for the rest: when
+// receive takes what is handed over until a commit is due. It reads the stream for the rest: when
 // something has been missed, and when nothing has come for a while.
-func (c *cursor) receive(ctx context.Context, from *Handover, quietFor time.Duration) (err error) {
+func (c *cursor) receive(ctx context.Context, due <-chan struct{}, quietFor time.Duration) (err error) {
 	quiet := time.NewTicker(quietFor)
 	defer quiet.Stop()
-	var h handed
 	for before := c.through; err == nil; {
 		select {
-		case <-ctx.Done():
+		case <-due:
 			return nil
-		case h = <-from.messages:
-			err = c.take(ctx, &h)
+		case run := <-c.handover.runs:
+			err = c.take(ctx, run)
 		case <-quiet.C:
-			if c.through == before {
-				err = c.read(ctx, false, toTheEnd)
+			if c.through == before && len(c.handover.runs) == 0 {
+				err = c.readUnhanded(ctx)
 			}
 			before = c.through
 		}
@@ -105,22 +101,48 @@ func (c *cursor) receive(ctx context.Context, from *Handover, quietFor time.Dura
 	return err
 }
 
-func (c *cursor) take(ctx context.Context, h *handed) error {
-	if h.streamID != c.source.ID || h.valid.Err() != nil {
-		return nil
-	}
-	if h.sequence > c.through.Sequence+1 {
-		if err := c.read(ctx, false, h.sequence-1); err != nil {
+// finish takes what has been handed over, and then the rest of the stream.
+func (c *cursor) finish(ctx context.Context) error {
+	for range len(c.handover.runs) {
+		if err := c.take(ctx, <-c.handover.runs); err != nil {
 			return err
 		}
 	}
-	if h.sequence != c.through.Sequence+1 {
+	return c.read(ctx, toTheEnd)
+}
+
+// readUnhanded spares an idle shard from reading the output of the busy ones.
+func (c *cursor) readUnhanded(ctx context.Context) error {
+	if c.handover.hasNothingAfter(c.source, c.through.Sequence) {
 		return nil
 	}
-	c.through = broker.Mark{Sequence: h.sequence}
-	if h.kept {
-		return c.put(&h.ride, h.replaces)
+	return c.read(ctx, toTheEnd)
+}
+
+// take passes a run. It reads the stream for what the run does not follow on from.
+func (c *cursor) take(ctx context.Context, run handed) error {
+	defer c.handover.release(run.outputs)
+	if !run.isOf(c.source) || run.Last <= c.through.Sequence {
+		return nil
 	}
+	if c.through.Sequence < run.After {
+		if err := c.read(ctx, run.After); err != nil {
+			return err
+		}
+	}
+	switch {
+	case c.through.Sequence < run.After, run.Last <= c.through.Sequence:
+		return nil
+	case c.through.Sequence >= run.First: // Which of its outputs have been read is not known.
+		return c.read(ctx, run.Last)
+	}
+	for i := range *run.outputs {
+		output := &(*run.outputs)[i]
+		if err := c.sink.Put(ctx, &output.receipt, &output.ride); err != nil {
+			return err
+		}
+	}
+	c.through = broker.Mark{Sequence: run.Last}
 	return nil
 }
 

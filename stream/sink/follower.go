@@ -8,27 +8,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/stream/broker"
 )
-
-type settledSink interface {
-	// Begin starts a batch, and returns the mark after which the stream's rides have yet to be
-	// added. It is given the function that says how much of a mark the stream still has.
-	Begin(streamID string, rewind func(broker.Mark) (uint64, error)) (broker.Mark, error)
-	// Add puts a ride in the batch. The ride is valid only during the call.
-	Add(*event.Prediction) error
-	// Replace has a ride take the place of the one with its id, which was added in this batch or an
-	// earlier one. The sink may lack that one, and after a rewind it may have a later revision.
-	Replace(*event.Prediction) error
-	// SetAside keeps a message that should have been a ride, for a person to look at.
-	SetAside(sequence uint64, message []byte) error
-	// Commit stores the batch with the mark that it reaches, or neither.
-	Commit(through broker.Mark) error
-	// End follows each Begin, and discards what was not committed.
-	End()
-}
 
 // Source is the stream that a follower is to read.
 type Source struct {
@@ -37,33 +19,38 @@ type Source struct {
 	Intact uint64
 }
 
-// Progress is how far a sink has got.
-type Progress struct {
-	StreamID string
-	// Sequence is that of the last message that it has passed for good.
-	Sequence uint64
-	// Healthy is set after a whole interval has gone well, and not when the sink has only begun one.
-	Healthy bool
+// Record is the pipeline's own account of where a sink is in one shard's output. Retention and the status go by it.
+type Record interface {
+	// Mark returns where the sink last was in a stream.
+	Mark(ctx context.Context, streamID string) (broker.Mark, error)
+	// Begun is told where the sink says that it is, and returns the mark after which it is to go on.
+	Begun(ctx context.Context, streamID string, has broker.Mark) (broker.Mark, error)
+	// Advanced is told that a whole interval has gone well.
+	Advanced(ctx context.Context, streamID string, through broker.Mark)
+	// Paused is told why it has not.
+	Paused(context.Context, error)
 }
 
-// Follower keeps one sink up with the stream.
+// Follower keeps one sink up with one shard's output.
 type Follower struct {
 	// Name is the sink's, for the log.
-	Name string
-	Sink settledSink
-	NATS *broker.NATS
+	Name          string
+	Sink          Sink
+	Shard, Shards int
+	NATS          *broker.NATS
 	// Source says which stream the pipeline knows as its own.
 	Source func() Source
 	// Every is the time between commits, unless Urgent asks for one sooner.
 	Every  time.Duration
 	Urgent func() bool
-	// Handover, if set, brings most rides without a read of the stream.
+	// Handover brings most rides without a read of the stream.
 	Handover *Handover
-	// Advanced and Paused are told how the sink is doing.
-	Advanced func(context.Context, Progress)
-	Paused   func(context.Context, error)
+	Record   Record
 	Log      *slog.Logger
 }
+
+// shortestRead is how long a follower that is behind may read for one commit, however short its interval.
+const shortestRead = 2 * time.Second
 
 // Run commits at intervals until stop ends, and then all that is left.
 func (f *Follower) Run(stop context.Context) error {
@@ -78,7 +65,7 @@ func (f *Follower) Run(stop context.Context) error {
 		}
 		conflicts = 0
 		if err != nil {
-			f.Paused(ctx, err)
+			f.Record.Paused(ctx, err)
 		}
 		switch {
 		case last && err != nil:
@@ -87,14 +74,14 @@ func (f *Follower) Run(stop context.Context) error {
 			return nil
 		case err != nil:
 			failure.Report(f.Name+" is paused", err)
-			_ = broker.Pause(stop, min(2*time.Second, f.Every)) // The loop sees a stop.
+			_ = broker.Pause(stop, min(2*time.Second, 5*f.Every)) // The loop sees a stop.
 		default:
 			failure.Clear(f.Name + " is being written again")
 		}
 	}
 }
 
-// commitOnce commits what the stream gets within one interval or, the last time, what it holds now.
+// commitOnce commits what the shard publishes within one interval or, the last time, what the stream holds now.
 func (f *Follower) commitOnce(ctx, stop context.Context, last bool) error {
 	ctx, cancel := f.NATS.WhileConnected(ctx)
 	defer cancel()
@@ -102,32 +89,37 @@ func (f *Follower) commitOnce(ctx, stop context.Context, last bool) error {
 	if err != nil {
 		return err
 	}
-	defer f.Sink.End()
-	after, err := f.Sink.Begin(source.ID, func(mark broker.Mark) (uint64, error) { return f.NATS.Rewind(ctx, mark) })
+	recorded, err := f.Record.Mark(ctx, source.ID)
 	if err != nil {
 		return err
 	}
-	f.Advanced(ctx, Progress{StreamID: source.ID, Sequence: after.Sequence})
-
-	reading, enough := context.WithCancel(ctx)
-	defer enough()
-	if !last {
-		go func() {
-			defer enough()
-			f.awaitInterval(reading, stop, source)
-		}()
+	defer f.Sink.End()
+	has, err := f.Sink.Begin(ctx, Feed{
+		StreamID: source.ID, Shard: f.Shard, Shards: f.Shards, Recorded: recorded,
+		Rewind: func(mark broker.Mark) (uint64, error) { return f.NATS.Rewind(ctx, mark) },
+	})
+	if err != nil {
+		return err
 	}
-	c := &cursor{nats: f.NATS, sink: f.Sink, source: source, log: f.Log, through: after}
-	if !last && f.Handover != nil {
-		err = c.receive(reading, f.Handover, min(time.Second, f.Every/2+1))
+	after, err := f.Record.Begun(ctx, source.ID, has)
+	if err != nil {
+		return err
+	}
+
+	c := &cursor{
+		nats: f.NATS, sink: f.Sink, handover: f.Handover, source: source, shard: f.Shard, shards: f.Shards,
+		log: f.Log, enough: ctx, through: after,
+	}
+	if last {
+		err = c.finish(ctx)
 	} else {
-		err = c.read(reading, !last, toTheEnd)
+		err = f.fillInterval(ctx, stop, c)
 	}
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
 	}
 	if c.through == after {
-		f.Advanced(ctx, Progress{StreamID: source.ID, Sequence: after.Sequence, Healthy: true})
+		f.Record.Advanced(ctx, source.ID, after)
 		return nil
 	}
 
@@ -139,10 +131,10 @@ func (f *Follower) commitOnce(ctx, stop context.Context, last bool) error {
 	if err != nil {
 		return err
 	}
-	if err := f.Sink.Commit(through); err != nil {
+	if err := f.Sink.Commit(ctx, through); err != nil {
 		return err
 	}
-	f.Advanced(ctx, Progress{StreamID: source.ID, Sequence: through.Sequence, Healthy: true})
+	f.Record.Advanced(ctx, source.ID, through)
 	return nil
 }
 
@@ -154,6 +146,22 @@ func (f *Follower) checkedSource(ctx context.Context) (Source, error) {
 		err = errors.New("the stream has been replaced")
 	}
 	return source, err
+}
+
+// fillInterval moves a cursor on until a commit is due.
+func (f *Follower) fillInterval(ctx, stop context.Context, c *cursor) error {
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	c.enough = reading
+	due, source := make(chan struct{}), c.source
+	go func() {
+		defer stopReading()
+		started := time.Now()
+		f.awaitInterval(reading, stop, source)
+		close(due)
+		_ = broker.Pause(reading, shortestRead-time.Since(started)) // Either way, the reading is over.
+	}()
+	return c.receive(ctx, due, min(time.Second, f.Every/2+1))
 }
 
 // awaitInterval returns when a commit is due or urgent, or the stream has been replaced.

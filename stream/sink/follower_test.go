@@ -51,13 +51,13 @@ type contents struct {
 	routes   []string
 	mark     broker.Mark
 	setAside map[uint64]string
-	progress []sink.Progress
+	advances []uint64
 	pauses   []error
 }
 
 // memorySink stores a batch and its mark together, as a sink must.
 type memorySink struct {
-	// fail, if set, may give the error of a step: Begin, Add, SetAside, Commit, or Committed, which
+	// fail, if set, may give the error of a step: Begin, Put, SetAside, Commit, or Committed, which
 	// comes after a commit has been stored. It is called with the lock held.
 	fail func(step string) error
 
@@ -87,37 +87,41 @@ func (s *memorySink) failAt(failing string, times int, err error) {
 	}
 }
 
-func (s *memorySink) Begin(_ string, rewind func(broker.Mark) (uint64, error)) (broker.Mark, error) {
+func (s *memorySink) Takes(receipt *event.Receipt) bool {
+	return receipt.Settles() || receipt.Replaces()
+}
+
+func (s *memorySink) Close() {}
+
+func (s *memorySink) Begin(_ context.Context, feed sink.Feed) (broker.Mark, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open {
 		return broker.Mark{}, errors.New("the last batch was not ended")
 	}
 	s.open = true
-	if held, err := rewind(s.stored.mark); err != nil || held != s.stored.mark.Sequence {
+	if held, err := feed.Rewind(s.stored.mark); err != nil || held != s.stored.mark.Sequence {
 		return broker.Mark{}, errors.Join(errors.New("the mark is not one of the stream's"), err)
 	}
 	return s.stored.mark, s.failure("Begin")
 }
 
-func (s *memorySink) Add(ride *event.Prediction) error {
+// Put keeps a revision as one more ride, with a route that says so.
+func (s *memorySink) Put(_ context.Context, receipt *event.Receipt, ride *event.Prediction) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.failure("Add"); err != nil {
+	if err := s.failure("Put"); err != nil {
 		return err
 	}
-	s.batch = append(s.batch, *ride)
+	kept := *ride
+	if receipt.Replaces() {
+		kept.Model += replacing
+	}
+	s.batch = append(s.batch, kept)
 	return nil
 }
 
-// Replace keeps a revision as one more ride, with a route that says so.
-func (s *memorySink) Replace(ride *event.Prediction) error {
-	revision := *ride
-	revision.Model += replacing
-	return s.Add(&revision)
-}
-
-func (s *memorySink) SetAside(sequence uint64, message []byte) error {
+func (s *memorySink) SetAside(_ context.Context, sequence uint64, message []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.failure("SetAside"); err != nil {
@@ -127,7 +131,7 @@ func (s *memorySink) SetAside(sequence uint64, message []byte) error {
 	return nil
 }
 
-func (s *memorySink) Commit(through broker.Mark) error {
+func (s *memorySink) Commit(_ context.Context, through broker.Mark) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.failure("Commit"); err != nil {
@@ -150,13 +154,21 @@ func (s *memorySink) End() {
 	s.batch, s.open = nil, false
 }
 
-func (s *memorySink) advanced(_ context.Context, progress sink.Progress) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stored.progress = append(s.stored.progress, progress)
+// A memorySink is also the pipeline's record of it.
+
+func (s *memorySink) Mark(context.Context, string) (broker.Mark, error) { return broker.Mark{}, nil }
+
+func (s *memorySink) Begun(_ context.Context, _ string, has broker.Mark) (broker.Mark, error) {
+	return has, nil
 }
 
-func (s *memorySink) paused(_ context.Context, cause error) {
+func (s *memorySink) Advanced(_ context.Context, _ string, through broker.Mark) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stored.advances = append(s.stored.advances, through.Sequence)
+}
+
+func (s *memorySink) Paused(_ context.Context, cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stored.pauses = append(s.stored.pauses, cause)
@@ -181,6 +193,7 @@ type rig struct {
 	source   sink.Source
 	sink     *memorySink
 	follower sink.Follower
+	shard    int // that publishes
 }
 
 func newRig(t *testing.T) *rig {
@@ -192,8 +205,8 @@ func newRig(t *testing.T) *rig {
 	r.follower = sink.Follower{
 		Name: "the memory", Sink: r.sink, NATS: r.nats, Log: slog.New(slog.DiscardHandler),
 		Every: 50 * time.Millisecond, Urgent: func() bool { return false },
-		Source:   func() sink.Source { return r.source },
-		Advanced: r.sink.advanced, Paused: r.sink.paused,
+		Source: func() sink.Source { return r.source },
+		Shards: 1, Handover: sink.NewHandover(r.sink.Takes), Record: r.sink,
 	}
 	return r
 }
@@ -233,7 +246,7 @@ func (r *rig) publish(subject string, receipt *event.Receipt, data []byte) (sequ
 	r.t.Helper()
 	message := &nats.Msg{Subject: subject, Data: data}
 	if receipt != nil {
-		(&broker.Origin{Receipt: *receipt}).SetIn(message)
+		(&broker.Origin{Shard: r.shard, Receipt: *receipt}).SetIn(message)
 	}
 	stored, err := r.nats.JetStream.PublishMsg(r.t.Context(), message)
 	require.NoError(r.t, err)
@@ -259,9 +272,12 @@ func (r *rig) settle(first, last int) (sequence uint64) {
 }
 
 // offer hands over the rides from first to last, whose numbers are their sequences.
-func (r *rig) offer(valid context.Context, streamID string, first, last int) {
-	r.follower.Handover.Offer(valid, sink.Run{
-		StreamID: streamID, Last: uint64(last), Count: last - first + 1,
+func (r *rig) offer(connection context.Context, streamID string, first, last int) {
+	span := sink.Span{
+		StreamID: streamID, Connection: connection, After: uint64(first - 1), First: uint64(first), Last: uint64(last),
+	}
+	r.follower.Handover.Offer(sink.Run{
+		Span: span, Count: last - first + 1,
 		Output: func(i int) (*event.Receipt, *event.Prediction) {
 			ride := settledRide(first+i, handedOver)
 			return new(event.RideReceipt(event.Settled, ride)), ride
@@ -288,9 +304,7 @@ func TestOnlyTheLastWordOnARideIsAdded(t *testing.T) {
 	assert.Equal(t, numbers(3), got.rides)
 	assert.Empty(t, got.setAside)
 	assert.Equal(t, last, got.mark.Sequence, "the stream may drop the messages that are not rides, too")
-	assert.Equal(t, []sink.Progress{
-		{StreamID: r.source.ID}, {StreamID: r.source.ID, Sequence: last, Healthy: true},
-	}, got.progress)
+	assert.Equal(t, []uint64{last}, got.advances)
 }
 
 func TestEachRideArrivesOnceAcrossAStopAndARestart(t *testing.T) {
@@ -318,7 +332,7 @@ func TestUrgencyBringsACommitForward(t *testing.T) {
 }
 
 func TestAFailingSinkPausesAndThenGetsEachRideOnce(t *testing.T) {
-	for _, step := range []string{"Begin", "Add", "Commit", "Committed"} {
+	for _, step := range []string{"Begin", "Put", "Commit", "Committed"} {
 		t.Run(step, func(t *testing.T) {
 			r := newRig(t)
 			r.settle(1, 5)
@@ -344,8 +358,8 @@ func TestASinkThatFailsToTheEndReleasesNothing(t *testing.T) {
 	err := stop()
 	require.ErrorIs(t, err, errDiskFull)
 	require.ErrorContains(t, err, "the memory is behind, and the next run will catch up")
-	for _, progress := range r.sink.contents().progress {
-		assert.Zero(t, progress.Sequence)
+	for _, sequence := range r.sink.contents().advances {
+		assert.Zero(t, sequence)
 	}
 
 	r.sink.failAt("Commit", 0, nil)
@@ -429,8 +443,8 @@ func TestASinkDoesNotPassAPurgeOfTheWholeStream(t *testing.T) {
 	require.NoError(t, r.catchUp())
 	require.NoError(t, outlog.Log{NATS: r.nats}.Drop(t.Context(), r.settle(4, 8)))
 	_ = r.catchUp() // No message shows the gap yet. The worker finds it from the sink's progress.
-	for _, progress := range r.sink.contents().progress {
-		assert.LessOrEqual(t, progress.Sequence, uint64(3))
+	for _, sequence := range r.sink.contents().advances {
+		assert.LessOrEqual(t, sequence, uint64(3))
 	}
 
 	r.settle(9, 9)
@@ -460,13 +474,13 @@ func TestAnotherStreamIsNotRead(t *testing.T) {
 
 func TestHandedOverAndReadBackRidesMixWithNoGapOrRepeat(t *testing.T) {
 	r := newRig(t)
-	r.follower.Every, r.follower.Handover = time.Hour, sink.NewHandover()
+	r.follower.Every = time.Hour
 	disconnected, disconnect := context.WithCancel(t.Context())
 	disconnect()
 	r.settle(1, 12)
 	r.offer(t.Context(), r.source.ID, 1, 2)
 	r.offer(t.Context(), r.source.ID, 5, 6)         // 3 and 4 were missed.
-	r.offer(t.Context(), r.source.ID, 4, 7)         // Only 7 is new.
+	r.offer(t.Context(), r.source.ID, 4, 7)         // Only 7 is new, and a run is taken whole or not at all.
 	r.offer(disconnected, r.source.ID, 8, 8)        // NATS may have lost it.
 	r.offer(t.Context(), "an earlier stream", 9, 9) // Its sequence means nothing here.
 	r.offer(t.Context(), r.source.ID, 10, 12)
@@ -476,7 +490,7 @@ func TestHandedOverAndReadBackRidesMixWithNoGapOrRepeat(t *testing.T) {
 
 	got := r.sink.contents()
 	require.Equal(t, numbers(12), got.rides)
-	for _, number := range []int{3, 4, 8, 9} {
+	for _, number := range []int{3, 4, 7, 8, 9} {
 		assert.Equal(t, readBack, got.routes[number-1], "ride %d", number)
 	}
 	assert.Contains(t, got.routes, handedOver) // On a slow machine, any of the others may have been read first.
@@ -487,7 +501,7 @@ func TestHandedOverAndReadBackRidesMixWithNoGapOrRepeat(t *testing.T) {
 
 func TestHandedOverRidesOutliveAFailedCommit(t *testing.T) {
 	r := newRig(t)
-	r.follower.Every, r.follower.Handover = 200*time.Millisecond, sink.NewHandover()
+	r.follower.Every = 200 * time.Millisecond
 	r.sink.failAt("Commit", 1, errDiskFull)
 	r.settle(1, 5)
 	r.offer(t.Context(), r.source.ID, 1, 5)

@@ -32,9 +32,8 @@ func TestOnlyARevisionOfASettledRideReplacesIt(t *testing.T) {
 			}
 			r.follower.Every = time.Hour
 			if route == handedOver {
-				r.follower.Handover = sink.NewHandover()
-				r.follower.Handover.Offer(t.Context(), sink.Run{
-					StreamID: r.source.ID, Last: 3, Count: 3,
+				r.follower.Handover.Offer(sink.Run{
+					Span: sink.Span{StreamID: r.source.ID, Connection: t.Context(), First: 1, Last: 3}, Count: 3,
 					Output: func(i int) (*event.Receipt, *event.Prediction) { return output(i, route) },
 				})
 			}

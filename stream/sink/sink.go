@@ -8,6 +8,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -34,6 +35,16 @@ type Sink interface {
 	End()
 	// Close releases the sink's connections.
 	Close()
+}
+
+// Target is a sink that a user has named.
+type Target struct {
+	// Name is its address without secrets. A pipeline knows the sink by it.
+	Name string
+	// Every is the time between its commits.
+	Every time.Duration
+	// Open returns the sink of one shard of a pipeline. It does not connect, so it cannot fail.
+	Open func(*broker.Kafka) Sink
 }
 
 // Feed is one shard's part of an output stream.

@@ -71,12 +71,12 @@ export function showWorkers({ shards, replays, trips, fares }, self) {
 const isOfTheLastHour = ({ time }) => Date.now() - Date.parse(time) < 3600_000;
 
 // problemsOf lists what an operator should act on.
-export function problemsOf({ shards, lake, trips, fares, recent_rejects: rejects, incidents }) {
+export function problemsOf({ shards, lake, sinks, trips, fares, recent_rejects: rejects, incidents }) {
   const misplaced = (trips.misplaced ?? 0) + (fares.misplaced ?? 0);
   return [
     ...shards.map((s) => !s.worker && `No worker is running shard ${s.shard}.`),
     ...shards.map((s) => s.paused && `Shard ${s.shard} is paused: ${s.paused}.`),
-    lake?.paused && `The lake is paused: ${lake.paused}.`,
+    ...sinks.map((s) => s.paused && `The ${s.name === "lake" ? "lake" : `sink ${s.name}`} is paused: ${s.paused}.`),
     lake?.set_aside > 0 && `The lake could not read ${count(lake.set_aside)} messages, and has set them aside.`,
     rejects.many && `Many recent records were rejected. The commonest cause is ${rejects.commonest_cause}.`,
     ...incidents.latest.filter(isOfTheLastHour).map((incident) => `${incident.what}.`),

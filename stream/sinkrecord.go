@@ -1,0 +1,195 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/sink"
+)
+
+// sinkRecord is the [sink.Record] of one sink and one shard, in the pipeline's state.
+type sinkRecord struct {
+	name  string
+	shard int
+	guard *guard
+	store *state.Store
+	log   *slog.Logger
+	// describe, if set, gives the lake's part of the record.
+	describe func(*state.Table)
+
+	// These are of the batch: the record as it was before, and the sequence after which it begins.
+	before state.Sink
+	after  uint64
+}
+
+const recordTimeout = 5 * time.Second
+
+func (r *sinkRecord) Mark(ctx context.Context, streamID string) (_ broker.Mark, err error) {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	r.before, err = r.store.Sink(ctx, r.name, r.shard)
+	r.before.MoveTo(streamID)
+	return broker.Mark{Sequence: r.before.Sequence, Stamp: r.before.Stamp}, err
+}
+
+func (r *sinkRecord) Begun(ctx context.Context, streamID string, has broker.Mark) (broker.Mark, error) {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	resumed, err := r.resumesAfter(ctx, streamID, has.Sequence)
+	if err != nil {
+		return has, err
+	}
+	if resumed > has.Sequence {
+		has = broker.Mark{Sequence: resumed}
+	}
+	r.after = has.Sequence
+	r.change(ctx, func(record *state.Sink) {
+		record.MoveTo(streamID)
+		// A sink can have gone back, but that is old news if another writer has committed meanwhile.
+		if record.Sequence == r.before.Sequence || record.Sequence < has.Sequence {
+			record.Sequence, record.Stamp = has.Sequence, has.Stamp
+		}
+	})
+	return has, nil
+}
+
+// resumesAfter returns the sequence after which a sink goes on. It refuses an older copy of the
+// sink, unless the stream still has all that it lacks or the gap has been accepted.
+func (r *sinkRecord) resumesAfter(ctx context.Context, streamID string, has uint64) (uint64, error) {
+	has = max(has, r.before.Missed)
+	resharded := r.store.HadWhenResharded(r.before, streamID)
+	switch {
+	case r.before.Sequence <= max(has, resharded):
+		return max(has, resharded), nil
+	case has < resharded: // Its marks are those of other shards, so they do not say what it lacks.
+		return resharded, r.acceptOlderCopy(ctx, resharded, "it is from before the number of shards was changed")
+	}
+	extent, err := r.guard.outlog.Describe(ctx)
+	if err != nil || extent.First <= has+1 {
+		return has, err
+	}
+	dropped := extent.First - 1
+	if !hasGapAfter(has, extent, r.guard.identity()) {
+		return dropped, nil
+	}
+	evidence := fmt.Sprintf("it lacks the messages %d to %d, which the stream has dropped", has+1, dropped)
+	return dropped, r.acceptOlderCopy(ctx, dropped, evidence)
+}
+
+// acceptOlderCopy records that the sink goes without messages up to a sequence, if the user has accepted that.
+func (r *sinkRecord) acceptOlderCopy(ctx context.Context, missed uint64, evidence string) error {
+	older := &MismatchError{
+		Change:  ChangedSinks,
+		What:    fmt.Sprintf("%s has been emptied, or is an older copy: %s", sinkTitle(r.name), evidence),
+		Remedy:  "restore the newer one",
+		Outcome: "go on without those rides in it",
+	}
+	if r.name == state.LakeSink {
+		older.Change = ChangedLake
+		older.What = fmt.Sprintf("%s is an older copy of the pipeline's lake: %s", r.guard.identity().LakePath, evidence)
+	}
+	if !r.guard.accepts(older.Change) {
+		return older
+	}
+	if err := r.store.ChangeSink(ctx, r.name, r.shard, func(record *state.Sink) { record.Missed = missed }); err != nil {
+		return err
+	}
+	r.guard.recordAccepted(ctx, older)
+	return nil
+}
+
+func (r *sinkRecord) Advanced(ctx context.Context, streamID string, through broker.Mark) {
+	r.change(ctx, func(record *state.Sink) {
+		if record.Stream != "" && record.Stream != streamID { // A later owner is at work on a later stream.
+			return
+		}
+		record.Paused, record.Gap = "", false
+		if through.Sequence > record.Sequence {
+			record.Sequence, record.Stamp = through.Sequence, through.Stamp
+		}
+	})
+}
+
+func (r *sinkRecord) Paused(ctx context.Context, cause error) {
+	r.change(ctx, func(record *state.Sink) {
+		record.Paused = cause.Error()
+		// If another writer has got further, the stream has only dropped what that one has stored.
+		if errors.Is(cause, sink.ErrGap) && record.Stream == r.before.Stream && record.Sequence <= r.after {
+			record.Gap = true
+		}
+	})
+}
+
+func (r *sinkRecord) change(ctx context.Context, change func(*state.Sink)) {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	err := r.store.ChangeSink(ctx, r.name, r.shard, func(record *state.Sink) {
+		change(record)
+		if r.describe != nil {
+			r.describe(&record.Table)
+		}
+	})
+	if err != nil {
+		r.log.Debug("a sink's status was not stored", "sink", r.name, "cause", err)
+	}
+}
+
+// sinkTitle names a sink within a sentence.
+func sinkTitle(name string) string {
+	if name == state.LakeSink {
+		return "the lake"
+	}
+	return "the sink " + name
+}
+
+// sinkPlace is how far one sink has got with all shards.
+type sinkPlace struct {
+	name    string
+	records []state.Sink // by shard
+	// passed is the last sequence of the stream that it needs for no shard.
+	passed uint64
+	// paused and gap are set if they are for any shard.
+	paused string
+	gap    bool
+}
+
+// sinkPlaces returns how far each of a pipeline's sinks has got in a stream.
+func sinkPlaces(ctx context.Context, store *state.Store, identity *state.Identity, streamID string) ([]sinkPlace, error) {
+	var places []sinkPlace
+	for _, name := range identity.AllSinks() {
+		records, err := store.Sinks(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		place := sinkPlace{name: name, records: records, passed: math.MaxUint64}
+		for _, record := range records {
+			place.passed = min(place.passed, store.Passed(record, streamID))
+			place.gap = place.gap || record.Gap && record.Stream == streamID
+			if place.paused == "" {
+				place.paused = record.Paused
+			}
+		}
+		places = append(places, place)
+	}
+	return places, nil
+}
+
+// sunk returns the last sequence of the pipeline's stream that every sink has passed.
+func sunk(ctx context.Context, store *state.Store, identity *state.Identity) (uint64, error) {
+	places, err := sinkPlaces(ctx, store, identity, identity.Stream)
+	return passedByAll(places), err
+}
+
+func passedByAll(places []sinkPlace) uint64 {
+	passed := uint64(math.MaxUint64)
+	for _, place := range places {
+		passed = min(passed, place.passed)
+	}
+	return passed
+}
