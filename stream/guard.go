@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/lake"
+	"github.com/tipstream/tipstream/state/storage"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/outlog"
 )
@@ -70,9 +70,11 @@ func (g *guard) observe(ctx context.Context, identity *state.Identity) (*surroun
 	if g.config.Lake == "" {
 		return s, nil
 	}
-	if s.lakePath, err = filepath.Abs(g.config.Lake); err != nil {
+	whole, err := storage.Abs(g.config.Lake)
+	if err != nil {
 		return nil, err
 	}
+	s.lakePath = storage.Printable(whole)
 	if s.lake, err = lake.Identify(g.config.Lake, false); err != nil && identity.Lake != "" {
 		s.lake, err = identity.Lake, nil // The lake's follower pauses and says why, and checks the id when it can.
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/lake"
+	"github.com/tipstream/tipstream/state/storage"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/sink"
 )
@@ -134,7 +135,7 @@ func asSinkError(err error) error {
 
 // describe brings the lake's part of the status up to date, as far as the table is open.
 func (s *lakeSink) describe(status *state.Table) {
-	status.Path = s.address
+	status.Path = storage.Printable(s.address)
 	if s.table != nil {
 		status.Version, status.Rides, status.SetAside = s.table.Version, s.table.Rows(), s.setAside
 		status.RevisionsLeftOut = s.table.Absent(s.streamID)

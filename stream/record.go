@@ -16,6 +16,7 @@ import (
 
 // shardRecord stores a task's checkpoints and status, for as long as its claim on the shard holds.
 type shardRecord struct {
+	owner string // the worker's name
 	claim *state.Claim
 	store *state.Store
 	nats  *broker.NATS
@@ -85,7 +86,7 @@ func (r *shardRecord) status(progress *operators.Progress) []byte {
 		status.Progress = *progress
 	}
 	status.Model, status.Paused = r.model().Name, cmp.Or(r.disk.String(), r.registry.String(), r.retention.Paused())
-	status.Unused = r.unused.get()
+	status.Unused, status.Worker = r.unused.get(), r.owner
 	status.LastOutput = state.StreamPlace{Stream: r.identity.Stream, Sequence: r.lastOutput.Load()}
 	data, _ := json.Marshal(status) // Numbers and text cannot fail.
 	return data

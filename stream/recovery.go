@@ -84,7 +84,7 @@ func (t *task) takeOver(ctx context.Context, identity *state.Identity) error {
 		retention: t.retention, handovers: t.handovers, activity: t.activity,
 		encoder: encoder{names: t.nats.Config, shard: t.shard, maxPayload: int(t.nats.JetStream.Conn().MaxPayload())},
 		record: &shardRecord{
-			claim: claim, store: t.store, nats: t.nats, term: t.term, identity: identity,
+			owner: t.owner, claim: claim, store: t.store, nats: t.nats, term: t.term, identity: identity,
 			model: t.model, retention: t.retention, disk: t.disk,
 			registry: t.input.registry, unused: t.input.unused,
 		},

@@ -53,6 +53,9 @@ func (w *Worker) setUp(ctx context.Context) error {
 	if err := w.outlog.CheckServer(ctx); err != nil {
 		return err
 	}
+	if err := state.CheckNotDeleting(ctx, w.NATS.JetStream, w.NATS.Name); err != nil {
+		return err
+	}
 	// The group is read before the state. A pipeline stores its id in them the other way round.
 	groupOwner, err := w.groupOwner(ctx)
 	if err != nil {
@@ -74,6 +77,9 @@ func (w *Worker) setUp(ctx context.Context) error {
 		return err
 	}
 	if err := w.guard.admit(ctx, groupOwner.PipelineID, makeTopics); err != nil {
+		return err
+	}
+	if err := w.Kafka.KeepTopicNotes(ctx); err != nil {
 		return err
 	}
 	if err := w.followModels(ctx); err != nil {

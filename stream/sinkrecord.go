@@ -1,7 +1,9 @@
 package stream
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,11 +17,12 @@ import (
 
 // sinkRecord is the [sink.Record] of one sink and one shard, in the pipeline's state.
 type sinkRecord struct {
-	name  string
-	shard int
-	guard *guard
-	store *state.Store
-	log   *slog.Logger
+	name   string
+	shard  int
+	worker string
+	guard  *guard
+	store  *state.Store
+	log    *slog.Logger
 	// describe, if set, gives the lake's part of the record.
 	describe func(*state.Table)
 
@@ -101,6 +104,21 @@ func (r *sinkRecord) acceptOlderCopy(ctx context.Context, missed uint64, evidenc
 		return err
 	}
 	r.guard.recordAccepted(ctx, older)
+	return nil
+}
+
+func (r *sinkRecord) Owned(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	record, err := r.store.Shard(ctx, r.shard)
+	if err != nil {
+		return err
+	}
+	var status shardStatus
+	_ = json.Unmarshal(record.Status, &status) // A shard that has never run has none.
+	if cmp.Or(record.Owner, status.Worker) != r.worker {
+		return fmt.Errorf("shard %d is another worker's", r.shard)
+	}
 	return nil
 }
 

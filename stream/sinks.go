@@ -33,7 +33,7 @@ func (w *Worker) makeFeeds() {
 
 func (w *Worker) addFeed(name string, shard int, s sink.Sink, every time.Duration) *sinkRecord {
 	log := w.config.Log.With("shard", shard)
-	record := &sinkRecord{name: name, shard: shard, guard: w.guard, store: w.store, log: log}
+	record := &sinkRecord{name: name, shard: shard, worker: w.name, guard: w.guard, store: w.store, log: log}
 	follower := &sink.Follower{
 		Name: sinkTitle(name), Sink: s, Shard: shard, Shards: w.store.Layout.Shards,
 		NATS: w.NATS, Every: every, Urgent: w.retention.Urgent,

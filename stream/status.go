@@ -34,6 +34,7 @@ func dial(ctx context.Context, config broker.Config) (*Pipeline, error) {
 		kafka.Close()
 		return nil, err
 	}
+	kafka.RecordTopicsIn(nats)
 	return &Pipeline{Kafka: kafka, NATS: nats}, nil
 }
 
@@ -78,6 +79,8 @@ type shardStatus struct {
 	Model  string       `json:"model"`
 	Paused string       `json:"paused,omitempty"`
 	Unused UnusedFields `json:"unused_fields,omitzero"`
+	// Worker has stored it, and may have released the shard since.
+	Worker string `json:"worker,omitempty"`
 	// LastOutput is the shard's last message.
 	LastOutput state.StreamPlace `json:"last_output,omitzero"`
 }

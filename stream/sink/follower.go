@@ -25,6 +25,8 @@ type Record interface {
 	Mark(ctx context.Context, streamID string) (broker.Mark, error)
 	// Begun is told where the sink says that it is, and returns the mark after which it is to go on.
 	Begun(ctx context.Context, streamID string, has broker.Mark) (broker.Mark, error)
+	// Owned fails unless this worker was the last to claim the shard.
+	Owned(context.Context) error
 	// Advanced is told that a whole interval has gone well.
 	Advanced(ctx context.Context, streamID string, through broker.Mark)
 	// Paused is told why it has not.
@@ -96,6 +98,7 @@ func (f *Follower) commitOnce(ctx, stop context.Context, last bool) error {
 	defer f.Sink.End()
 	has, err := f.Sink.Begin(ctx, Feed{
 		StreamID: source.ID, Shard: f.Shard, Shards: f.Shards, Recorded: recorded,
+		Owned:  func() error { return f.Record.Owned(ctx) },
 		Rewind: func(mark broker.Mark) (uint64, error) { return f.NATS.Rewind(ctx, mark) },
 	})
 	if err != nil {

@@ -158,6 +158,8 @@ func (s *memorySink) End() {
 
 func (s *memorySink) Mark(context.Context, string) (broker.Mark, error) { return broker.Mark{}, nil }
 
+func (s *memorySink) Owned(context.Context) error { return nil }
+
 func (s *memorySink) Begun(_ context.Context, _ string, has broker.Mark) (broker.Mark, error) {
 	return has, nil
 }

@@ -53,6 +53,9 @@ type Feed struct {
 	Shard, Shards int
 	// Recorded is where the pipeline last saw the sink commit. It is for a sink that cannot store a mark.
 	Recorded broker.Mark
+	// Owned fails unless this worker was the last to claim the shard. It asks NATS, and is for a sink
+	// that has no way to refuse a deposed writer.
+	Owned func() error
 	// Rewind returns a mark's sequence if the stream still has that message. If the stream has lost
 	// its tail, it returns that of the last message from before the mark's time. It needs a stamp.
 	Rewind func(broker.Mark) (uint64, error)
