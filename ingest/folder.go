@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -10,42 +12,49 @@ import (
 	"strings"
 
 	"github.com/tipstream/tipstream/event/table"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // addFolder adds the files in a folder and below it. Those of a Delta table are the ones that its log lists.
-func (in *Inputs) addFolder(folder string) error {
+func (in *Inputs) addFolder(ctx context.Context, folder string) error {
 	return in.addGroup(folder, "folder", false, func() error {
-		return fs.WalkDir(os.DirFS(folder), ".", func(member string, entry fs.DirEntry, err error) error {
-			name := filepath.Join(folder, member)
-			switch {
+		if err := in.addIfDelta(ctx, folder); errors.Is(err, fs.SkipDir) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return storage.Walk(ctx, folder, func(entry storage.Info) error {
+			name := entry.Address
+			switch member, _ := storage.Rel(folder, name); {
 			case tableFormat(member) != "":
 				return unreadableTable(folder, member)
-			case isHidden(member) && (entry == nil || entry.IsDir()):
+			case isHidden(member) && entry.IsFolder:
 				return fs.SkipDir
-			case err != nil:
-				return err
-			case entry.IsDir():
-				return in.addIfDelta(name)
+			case entry.IsFolder:
+				return in.addIfDelta(ctx, name)
 			case isHidden(member):
 				return nil
 			case !isData(member) || !isRegular(name):
 				in.passOverByName(name)
 				return nil
 			}
-			return in.addFile(&Source{Name: name, partition: partitionOf(name), optional: true}, name)
+			return in.addFile(&Source{Name: name, partition: partitionOf(name), optional: true}, entry)
 		})
 	})
 }
 
 // isRegular also holds for a link that leads nowhere, so that opening it names the fault.
 func isRegular(name string) bool {
+	if storage.IsRemote(name) {
+		return true
+	}
 	info, err := os.Stat(name)
 	return err != nil || info.Mode().IsRegular()
 }
 
 // partitionOf returns the columns that Hive, Spark and DuckDB put in the names of a file's folders.
 func partitionOf(file string) map[string]string {
-	if absolute, err := filepath.Abs(file); err == nil {
+	if absolute, err := storage.Abs(file); err == nil {
 		file = absolute
 	}
 	return table.PartitionValues(file)

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,23 +9,27 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tipstream/tipstream/event/decode"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // Inputs are the files that a command's arguments name.
 type Inputs struct {
 	Sources []*Source
-	// Paths are the files on disk that the sources come from.
+	// Paths are the files that the sources come from, on disk or in object stores.
 	Paths []string
 
 	options Options
 	cleanUp []func()
-	known   []fs.FileInfo // of Paths
+	known   []fs.FileInfo // of the Paths on disk
+	objects objects
 	passed  []passedOver
-	tables  map[string]deltaTable // by folder
+	roots   map[string]string     // the Delta table that each folder is in, or ""
+	tables  map[string]deltaTable // by root
 	noted   bool                  // what reading found has been told
 }
 
@@ -65,12 +70,19 @@ func (o *Options) notef(format string, args ...any) {
 	}
 }
 
-// Open finds the sources that arguments name: files, folders, Delta tables, globs,
-// archives, workbooks, "-" and https addresses. There is at least one.
+// Open finds the sources that arguments name: files, folders, Delta tables, globs, archives and workbooks, on disk
+// or in object stores, "-" and https addresses. There is at least one. The context applies until they are closed.
 func Open(ctx context.Context, arguments []string, options Options) (*Inputs, error) {
-	in := &Inputs{options: options, tables: map[string]deltaTable{}}
+	in := &Inputs{
+		options: options,
+		objects: objects{ctx: ctx},
+		roots:   map[string]string{},
+		tables:  map[string]deltaTable{},
+	}
+	in.cleanUp = append(in.cleanUp, in.objects.closeFile)
 	for _, argument := range arguments {
-		if err := in.add(ctx, argument); err != nil {
+		err := in.add(ctx, argument)
+		if err = cmp.Or(in.objects.failure(), err); err != nil {
 			in.Close()
 			return nil, err
 		}
@@ -99,17 +111,53 @@ func (in *Inputs) Close() {
 	}
 }
 
+// schemePattern takes in what JDBC and SQLAlchemy put around a scheme.
+var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.:-]+)://`)
+
 func (in *Inputs) add(ctx context.Context, argument string) error {
 	if argument == "-" {
 		return in.addStream(ctx, "standard input", in.options.Stdin)
 	}
-	if strings.HasPrefix(argument, "https://") || strings.HasPrefix(argument, "http://") {
+	match := schemePattern.FindStringSubmatch(argument)
+	if match == nil {
+		return in.addFromDisk(ctx, argument)
+	}
+	switch scheme := strings.ToLower(match[1]); scheme {
+	case "https", "http":
 		file, name, err := Download(ctx, argument, in.options.Downloads, in.options.report)
 		if err != nil {
 			return err
 		}
-		return in.addFile(&Source{Name: name}, file)
+		return in.addFile(&Source{Name: name}, storage.Info{Address: file})
+	case "s3", "azblob":
+		return in.addFromStore(ctx, argument)
+	default: // The rest of the address is not shown, since there is no telling where it has a password.
+		return fmt.Errorf("%s:// addresses are not supported: an input is a path, or starts with "+
+			"https://, s3:// or azblob://", scheme)
 	}
+}
+
+func (in *Inputs) addFromStore(ctx context.Context, argument string) error {
+	info, err := storage.Stat(ctx, argument)
+	matches := []storage.Info{info}
+	if errors.Is(err, fs.ErrNotExist) {
+		matches, err = storage.Glob(ctx, argument)
+	}
+	if err != nil {
+		return err
+	}
+	if len(matches) == 0 {
+		return fmt.Errorf("%s: no such file or folder; for all names that start so, end it with *", argument)
+	}
+	for _, match := range matches {
+		if err := in.addNamed(ctx, match); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *Inputs) addFromDisk(ctx context.Context, argument string) error {
 	matches := []string{argument}
 	if _, err := os.Stat(argument); err != nil { // To Windows a pattern is an invalid name, and not a missing one.
 		matches, _ = filepath.Glob(argument) // A bad pattern is just a name.
@@ -132,12 +180,8 @@ func (in *Inputs) addPath(ctx context.Context, name string) error {
 	switch {
 	case err != nil:
 		return err
-	case info.Mode().IsRegular():
-		in.warnIfRemoved(name)
-		// A shell's glob names each of a job's parts, the empty ones too.
-		return in.addFile(&Source{Name: name, partition: partitionOf(name), optional: isPart(name)}, name)
-	case info.IsDir():
-		return in.addFolder(name)
+	case info.Mode().IsRegular() || info.IsDir():
+		return in.addNamed(ctx, storage.Info{Address: name, IsFolder: info.IsDir()})
 	}
 	pipe, err := os.Open(name)
 	if err != nil {
@@ -145,6 +189,17 @@ func (in *Inputs) addPath(ctx context.Context, name string) error {
 	}
 	defer pipe.Close()
 	return in.addStream(ctx, name, pipe)
+}
+
+// addNamed adds a file or a folder that an argument names, or a glob matches.
+func (in *Inputs) addNamed(ctx context.Context, named storage.Info) error {
+	name := named.Address
+	if named.IsFolder {
+		return in.addFolder(ctx, name)
+	}
+	in.warnIfRemoved(ctx, name)
+	// A glob names each of a job's parts, the empty ones too.
+	return in.addFile(&Source{Name: name, partition: partitionOf(name), optional: isPart(name)}, named)
 }
 
 // RejectsSuffix ends the name of a file of bad rows.
@@ -165,17 +220,25 @@ func (in *Inputs) addStream(ctx context.Context, name string, stream io.Reader) 
 	return in.addSource(&Source{Name: name, Size: copied.Size(), open: sectionOf(copied, 0, copied.Size())})
 }
 
-// addFile completes a source with a file on disk, unless that has been added before.
-func (in *Inputs) addFile(s *Source, location string) error {
-	info, err := os.Stat(location)
-	if err != nil {
-		return err
+// addFile completes a source with a file, unless that has been added before. Of one on disk it needs only the address.
+func (in *Inputs) addFile(s *Source, file storage.Info) error {
+	if storage.IsRemote(file.Address) {
+		if slices.Contains(in.Paths, file.Address) {
+			return nil
+		}
+		s.Size, s.open = file.Size, in.objects.opener(file)
+	} else {
+		info, err := os.Stat(file.Address)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(in.known, func(known fs.FileInfo) bool { return os.SameFile(known, info) }) {
+			return nil
+		}
+		in.known = append(in.known, info)
+		s.Size, s.open = info.Size(), func() (io.ReadCloser, error) { return os.Open(file.Address) }
 	}
-	if slices.ContainsFunc(in.known, func(known fs.FileInfo) bool { return os.SameFile(known, info) }) {
-		return nil
-	}
-	in.Paths, in.known = append(in.Paths, location), append(in.known, info)
-	s.Size, s.open = info.Size(), func() (io.ReadCloser, error) { return os.Open(location) }
+	in.Paths = append(in.Paths, file.Address)
 	return in.addSource(s)
 }
 
@@ -193,8 +256,11 @@ func (in *Inputs) addSource(s *Source) error {
 	return nil
 }
 
-// SameFile reports whether two paths lead to one file that exists.
+// SameFile reports whether two addresses lead to one object, or to one file on disk that exists.
 func SameFile(a, b string) bool {
+	if storage.IsRemote(a) || storage.IsRemote(b) {
+		return storage.Join(a) == storage.Join(b)
+	}
 	first, errFirst := os.Stat(a)
 	second, errSecond := os.Stat(b)
 	return errFirst == nil && errSecond == nil && os.SameFile(first, second)

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // passedOver is a file that was found in a folder or an archive, and holds no rides.
@@ -31,6 +33,7 @@ func (in *Inputs) passOverByName(name string) {
 // addUnlessPassedOver leaves out an optional source only if it is sound and plainly holds no rides. Any other
 // fault may be damage to taxi data, so that source is added, and fails when it is read.
 func (in *Inputs) addUnlessPassedOver(s *Source) {
+	s.objects = &in.objects
 	var err error
 	if s.optional {
 		err = in.firstFault(s)
@@ -96,11 +99,11 @@ func (in *Inputs) addGroup(name, kind string, optional bool, add func() error) e
 
 // hasFileIn reports whether an earlier argument has given a source from a folder.
 func (in *Inputs) hasFileIn(folder string) bool {
-	folder, _ = filepath.Abs(folder)
+	folder, _ = storage.Abs(folder)
 	return slices.ContainsFunc(in.Sources, func(s *Source) bool {
-		name, _ := filepath.Abs(s.Name)
-		within, err := filepath.Rel(folder, name)
-		return err == nil && filepath.IsLocal(within)
+		name, _ := storage.Abs(s.Name)
+		_, within := storage.Rel(folder, name)
+		return within
 	})
 }
 

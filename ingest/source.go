@@ -3,6 +3,7 @@ package ingest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -24,7 +25,8 @@ type Source struct {
 	Position atomic.Int64
 
 	open       func() (io.ReadCloser, error)
-	packedSize int64 // if it is in an archive
+	objects    *objects // of all the inputs
+	packedSize int64    // if it is in an archive
 	inArchive  bool
 	sheet      string            // if it is one of a workbook
 	partition  map[string]string // the columns that its folders or its table's log give it
@@ -41,6 +43,11 @@ const (
 
 // records makes one pass over the file.
 func (s *Source) records(m *matcher, yield func(*record) bool) error {
+	err := s.readFormat(m, yield)
+	return cmp.Or(s.objects.failure(), err)
+}
+
+func (s *Source) readFormat(m *matcher, yield func(*record) bool) error {
 	data, err := s.unpack()
 	if err != nil {
 		return err
