@@ -19,6 +19,8 @@ type File struct {
 	Files  decode.Mapping
 	// Derive, unless nil, adds the file's attributes to an enriched ride. It is safe for concurrent use.
 	Derive func(*event.Prediction)
+	// Sinks are addresses, which may have passwords.
+	Sinks []string
 	// Text is the file as it was written.
 	Text []byte
 

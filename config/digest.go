@@ -16,7 +16,7 @@ import (
 // so the same settings must give the same text in every release.
 //
 // It leaves out the topics' names, the time zone and the join key, which a pipeline records by themselves, and
-// what may change as it runs: files, attributes, and what schemas and lookups hold. It also leaves out
+// what may change as it runs: files, attributes, sinks, and what schemas and lookups hold. It also leaves out
 // --date-order, which is given for the sake of one file.
 func (f *File) Digest() string {
 	var parts []string

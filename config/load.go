@@ -87,13 +87,14 @@ func (l *loader) read(root setting) {
 			all = append(all, s)
 		}
 	}
-	top := l.known(all, "time_zone", "join_on", "trips", "fares", "files", "lookups", "attributes")
+	top := l.known(all, "time_zone", "join_on", "trips", "fares", "files", "lookups", "attributes", "sinks")
 	l.readZone(top["time_zone"])
 	l.readJoinKey(top["join_on"])
 	l.readLookups(top["lookups"])
 	l.readTopics([2]setting{top["trips"], top["fares"]})
 	l.readFiles(top["files"])
 	l.readAttributes(top["attributes"])
+	l.readSinks(top["sinks"])
 }
 
 func (l *loader) readZone(s setting) {

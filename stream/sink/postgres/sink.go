@@ -40,6 +40,7 @@ type Sink struct {
 	begun   place
 	witness witness
 	waiting *chunk
+	refused int
 	tx      pgx.Tx
 }
 
@@ -124,18 +125,23 @@ func (s *Sink) Commit(ctx context.Context, through broker.Mark) error {
 	if err := s.flush(ctx); err != nil {
 		return err
 	}
-	return s.call(ctx, func(ctx context.Context) error {
+	err := s.call(ctx, func(ctx context.Context) error {
 		if err := s.marks.write(ctx, s.tx, place{Mark: through, file: s.begun.file, witness: s.witness}); err != nil {
 			return err
 		}
 		defer func() { s.tx = nil }()
 		return s.tx.Commit(ctx)
 	})
+	if err == nil && s.refused > 0 {
+		s.log.Warn("the table has refused rides, which are kept in "+setAsideTable+" with the cause", "rides", s.refused)
+	}
+	return err
 }
 
 // End implements [sink.Sink].
 func (s *Sink) End() {
 	s.waiting.clear()
+	s.refused = 0
 	if s.tx != nil {
 		s.Close()
 	}

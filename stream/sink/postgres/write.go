@@ -29,8 +29,10 @@ func (s *Sink) write(ctx context.Context, rides []event.Prediction) error {
 		s.witness = witness{last.ID.String(), stepOf(last)}
 		return nil
 	case len(rides) == 1:
-		s.log.Warn("the table refuses a ride, which is kept in "+setAsideTable, "id", last.ID, "code", refusal.Code)
-		return s.call(ctx, func(ctx context.Context) error { return s.setAside(ctx, refusal.Message, last.AppendJSON(nil)) })
+		s.refused++
+		return s.call(ctx, func(ctx context.Context) error {
+			return s.setAside(ctx, refusal.Message, last.AppendJSON(nil))
+		})
 	}
 	if err := s.write(ctx, rides[:len(rides)/2]); err != nil {
 		return err
