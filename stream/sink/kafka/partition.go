@@ -45,6 +45,11 @@ func (p *partition) send(ctx context.Context, writer *broker.TopicWriter, number
 	return err
 }
 
+// commit forgets the records that will not be put again.
+func (p *partition) commit() {
+	p.taken, p.passed = p.taken[p.passed:], 0
+}
+
 // restart discards what waits, for a batch that may put the same records again.
 func (p *partition) restart() {
 	p.waiting, p.passed = nil, 0

@@ -136,7 +136,9 @@ func (s *Sink) Commit(ctx context.Context, _ broker.Mark) error {
 	if err := s.send(ctx); err != nil {
 		return err
 	}
-	clear(s.partitions)
+	for i := range s.partitions {
+		s.partitions[i].commit()
+	}
 	return nil
 }
 
