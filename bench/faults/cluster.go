@@ -21,6 +21,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tipstream/tipstream/internal/testbed/proxy"
 	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -37,7 +38,7 @@ type cluster struct {
 	natsProgram string
 	servers     []*process
 	workers     [3]*process
-	proxies     []*proxy // Kafka's, then NATS's
+	proxies     []*proxy.Proxy // Kafka's, then NATS's
 	brokers     broker.Config
 	nats        *broker.NATS
 
@@ -82,7 +83,7 @@ func (c *cluster) start(ctx context.Context) (err error) {
 		routes = append(routes, [2]int{natsProxy + i, natsPort + i})
 	}
 	for _, route := range routes {
-		p, err := newProxy(c.address(route[0]), c.address(route[1]))
+		p, err := proxy.New(c.address(route[0]), c.address(route[1]))
 		if err != nil {
 			return err
 		}
@@ -114,7 +115,7 @@ func (c *cluster) stop() {
 	}
 	_, _ = c.script(context.Background(), "stop")
 	for _, p := range c.proxies {
-		p.close()
+		p.Close()
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tipstream/tipstream/internal/testbed/proxy"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -37,8 +38,8 @@ var faults = []fault{
 	{"empty-state-dir", 2, (*cluster).emptyStateDir},
 	{"damage-state-files", 3, func(c *cluster, ctx context.Context) error { return c.spoilState(ctx, c.damage) }},
 	{"delete-state-files", 3, func(c *cluster, ctx context.Context) error { return c.spoilState(ctx, os.Remove) }},
-	{"cut", 12, func(c *cluster, ctx context.Context) error { return c.impair(ctx, cut) }},
-	{"slow", 12, func(c *cluster, ctx context.Context) error { return c.impair(ctx, slow) }},
+	{"cut", 12, func(c *cluster, ctx context.Context) error { return c.impair(ctx, proxy.Cut) }},
+	{"slow", 12, func(c *cluster, ctx context.Context) error { return c.impair(ctx, proxy.Slow) }},
 	{"kill-nats-leader", 4, (*cluster).killLeader},
 	{"freeze-worker", 2, func(c *cluster, ctx context.Context) error {
 		worker := c.workers[c.someWorker()]
@@ -82,10 +83,10 @@ func (c *cluster) choose(turn int) fault {
 
 func (c *cluster) someWorker() int { return c.random.IntN(len(c.workers)) }
 
-func (c *cluster) impair(ctx context.Context, how int32) error {
+func (c *cluster) impair(ctx context.Context, how proxy.State) error {
 	p := c.proxies[c.random.IntN(len(c.proxies))]
-	defer p.set(sound)
-	p.set(how)
+	defer p.Set(proxy.Sound)
+	p.Set(how)
 	return broker.Pause(ctx, time.Duration(300+c.random.IntN(1200))*time.Millisecond)
 }
 

@@ -271,6 +271,6 @@ func TestItLogsInAsThePipelineDoes(t *testing.T) {
 	defer cluster.Close()
 	r := newRig(t, broker.Config{Name: "taxi", Kafka: cluster.ListenAddrs()})
 	require.Error(t, r.try(r.open(""), outputs(1)))
-	r.brokers.KafkaSecurity = broker.KafkaSecurity{SASL: "plain", User: "fleet", Password: "hunter2"}
+	r.brokers.KafkaSecurity = broker.KafkaSecurity{SASL: broker.Plain, User: "fleet", Password: "hunter2"}
 	require.NoError(t, r.try(r.open(""), outputs(1)))
 }
