@@ -14,9 +14,6 @@ const deletingKey = "deleting"
 // MarkDeleting keeps workers from starting on what is left of a pipeline, should its deletion stop halfway.
 func MarkDeleting(ctx context.Context, js jetstream.JetStream, name string) error {
 	bucket, err := js.KeyValue(ctx, bucketName(name))
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		bucket, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketName(name)})
-	}
 	if err == nil {
 		_, err = bucket.PutString(ctx, deletingKey, name)
 	}

@@ -59,7 +59,8 @@ func (a *app) addSharedFlags(flags *pflag.FlagSet) {
 	a.pipelineFlags.add(flags)
 	a.addRegistryFlags(flags)
 	flags.StringVar(&a.data, "data", "tipstream-data", "the `DIR` of the embedded brokers, the state and the lake")
-	flags.StringVar(&a.lake, "lake", "", "the `DIR` of the Delta lake, or \""+off+"\" (default: lake under --data)")
+	flags.StringVar(&a.lake, "lake", "", "the Delta lake's `ADDRESS`: a folder, s3://BUCKET/PATH, azblob://CONTAINER/PATH, "+
+		"or \""+off+"\" (default: the pipeline's own, under --data)")
 	flags.StringVar(&a.reference, "reference", "", "the `DIR` of zones, census tracts and weather")
 	choiceVar(flags, &a.format, "format", "print results as a table, JSON lines or CSV (default: a table on a terminal, JSON in a pipe)", formatTable, formatJSON, formatCSV)
 	choiceVar(flags, &a.logFormat, "log-format", "write standard error as text or as JSON lines (default: text)", "text", formatJSON)

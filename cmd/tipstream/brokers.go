@@ -52,6 +52,9 @@ const (
 // if they are stopped. With neither flag, any on the usual ports come first.
 func (a *app) withBrokers(needs needs, use func(broker.Config) error) error {
 	if a.brokers.NATS != "" {
+		if needs == bothBrokers && len(a.brokers.Kafka) == 0 && embedded.HasKafka(a.data) {
+			return a.withEmbedded(needs, use)
+		}
 		config, _ := a.clientBrokers() // It fails only if no broker is named.
 		return use(config)
 	}
@@ -61,14 +64,29 @@ func (a *app) withBrokers(needs needs, use func(broker.Config) error) error {
 			return err
 		}
 	}
-	if running, ok := embedded.Running(a.data); ok {
-		return use(a.brokersWith(running))
-	}
 	if !usable {
 		return fmt.Errorf("nothing has run in the folder %s: check --data", a.data)
 	}
+	return a.withEmbedded(needs, use)
+}
+
+// withFolderFirst is like withBrokers, but prefers the brokers under --data to whatever is on the usual ports.
+func (a *app) withFolderFirst(needs needs, use func(broker.Config) error) error {
+	if a.brokers.NATS == "" && embedded.HasNATS(a.data) {
+		return a.withEmbedded(needs, use)
+	}
+	return a.withBrokers(needs, use)
+}
+
+// withEmbedded uses the brokers under --data for those that are not named, and starts them if they are stopped.
+func (a *app) withEmbedded(needs needs, use func(broker.Config) error) error {
+	if running, ok := embedded.Running(a.data); ok {
+		return use(a.brokersWith(running))
+	}
 	own := a.embeddedConfig()
-	own.NATSListen = embedded.FreePort
+	if a.brokers.NATS == "" {
+		own.NATSListen = embedded.FreePort
+	}
 	if needs == bothBrokers && len(a.brokers.Kafka) == 0 {
 		own.KafkaListen = embedded.FreePort
 	}

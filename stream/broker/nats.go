@@ -88,6 +88,15 @@ func (n *NATS) Close() { n.JetStream.Conn().Close() }
 // Address returns where the server is, without any credentials.
 func (n *NATS) Address() string { return hosts(n.NATS) }
 
+// NATSAddress tells one JetStream from another, without any credentials. It is empty if no NATS is named.
+func (c Config) NATSAddress() string {
+	address := strings.ReplaceAll(hosts(c.NATS), "nats://", "")
+	if address != "" && c.NATSDomain != "" {
+		address += "/" + c.NATSDomain
+	}
+	return address
+}
+
 // hosts returns a list of URLs without the credentials that they may hold.
 func hosts(urls string) string {
 	list := strings.Split(urls, ",")

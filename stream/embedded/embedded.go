@@ -112,8 +112,16 @@ const (
 )
 
 // Exists reports whether brokers have ever run on a folder.
-func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, lockFile))
+func Exists(dir string) bool { return has(dir, lockFile) }
+
+// HasKafka reports whether a Kafka has ever run on a folder.
+func HasKafka(dir string) bool { return has(dir, "kafka") }
+
+// HasNATS reports whether a NATS has ever run on a folder.
+func HasNATS(dir string) bool { return has(dir, "nats") }
+
+func has(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
 	return err == nil
 }
 
