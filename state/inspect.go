@@ -22,3 +22,8 @@ func Inspect(ctx context.Context, js jetstream.JetStream, name string) (s *Store
 	}
 	return s, err
 }
+
+// CheckNoCommand fails with [ErrLocked] while a command that holds the [Lock] is still running.
+func (s *Store) CheckNoCommand(ctx context.Context) error {
+	return (&Lock{store: s}).awaitSilence(ctx)
+}

@@ -42,12 +42,13 @@ type Pipeline struct {
 	Sinks []string `json:"sinks"`
 
 	identity state.Identity
-	renewed  time.Time // when any worker last said that it runs
-	streams  []stream  // set only by List
+	renewed  time.Time    // when any worker last said that it runs
+	store    *state.Store // nil unless it has run
+	streams  []stream     // set only by List
 }
 
 // hasRun reports whether a worker has made the pipeline.
-func (p *Pipeline) hasRun() bool { return p.Shards > 0 }
+func (p *Pipeline) hasRun() bool { return p.store != nil }
 
 // List returns the pipelines on a NATS, by name.
 func List(ctx context.Context, js jetstream.JetStream) ([]Pipeline, error) {
@@ -93,6 +94,7 @@ func neverRun(name string) Pipeline {
 const silence = 6 * state.Heartbeat
 
 func (p *Pipeline) read(ctx context.Context, store *state.Store) (err error) {
+	p.store = store
 	layout := store.Layout
 	p.Phase, p.Topics, p.Shards = Stopped, slices.Compact(layout.Topics[:]), layout.Shards
 	if p.identity, err = store.Identity(ctx); err != nil {
@@ -100,7 +102,7 @@ func (p *Pipeline) read(ctx context.Context, store *state.Store) (err error) {
 	}
 	p.Lake, p.Sinks = p.identity.LakePath, append(p.Sinks, p.identity.Sinks...)
 	if p.identity.Pipeline == "" { // Format 1 has no identity.
-		written, err := store.Lake(ctx)
+		written, err := store.Sink(ctx, state.LakeSink, 0)
 		if err != nil {
 			return err
 		}

@@ -138,6 +138,11 @@ func (d *Deletion) checkStopped(ctx context.Context) error {
 	if !d.pipeline.hasRun() && !d.ownGroup {
 		return nil
 	}
+	if d.pipeline.hasRun() {
+		if err := d.pipeline.store.CheckNoCommand(ctx); err != nil {
+			return err
+		}
+	}
 	patience := silence
 	if d.ownGroup {
 		patience = d.kafka.Session()

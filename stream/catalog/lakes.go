@@ -232,7 +232,7 @@ func isFed(tables []table, folder string) bool {
 	return slices.ContainsFunc(tables, func(t table) bool { return t.folder == folder && t.fed })
 }
 
-func (r *register) look(_ context.Context, folder string) table {
+func (r *register) look(ctx context.Context, folder string) table {
 	t, err := lake.Open(r.path(folder), lake.Latest)
 	if err != nil { // Whoever opens it next says why.
 		return table{folder: folder, unreadable: r.hasTable(folder)}
