@@ -14,6 +14,7 @@ import (
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/embedded"
+	"github.com/tipstream/tipstream/stream/sink/target"
 	"github.com/tipstream/tipstream/web"
 )
 
@@ -24,6 +25,7 @@ type processorFlags struct {
 	http                    string
 	apiKey                  broker.Secret
 	model, start            string
+	sinks                   []string
 	maxKafka                int64
 	kafkaInMemory           bool
 }
@@ -48,6 +50,8 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	flags.Var(byteSize{&f.worker.Join.MaxStateBytes}, "max-state-size", "the cap on the rides that are remembered, or 0")
 	flags.DurationVar(&f.worker.CheckpointEvery, "checkpoint-every", f.worker.CheckpointEvery, "the time between checkpoints")
 	flags.DurationVar(&f.worker.LakeEvery, "lake-every", f.worker.LakeEvery, "the time between commits to the lake")
+	flags.StringArrayVar(&f.sinks, "sink", nil,
+		"also write rides to this `ADDRESS`: kafka:TOPIC[?with=settled,revised] or postgres://…; may be repeated")
 	flags.StringVar(&f.model, "model", "", "serve the model in `FILE`, whatever is promoted or learned")
 	learnFlag(flags, &f.worker.Learn.Teaching)
 	flags.StringVar(&f.start, "start-offset", "earliest", "where a new pipeline begins in each partition: earliest, latest or an `OFFSET`")
@@ -57,7 +61,7 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	flags.Var(byteSize{&f.worker.MaxStreamBytes}, "max-stream-size", "the cap on the output stream, or 0")
 	flags.Var(byteSize{&f.maxKafka}, "max-kafka-size", "the cap on the embedded Kafka's log, or 0")
 	flags.Var(acceptedChanges{&f.worker.Accept}, "accept",
-		"go on although these have changed: topics, compaction, group, lake or settings")
+		"go on although these have changed: topics, compaction, group, lake, sinks or settings")
 	flags.BoolVar(&f.worker.SkipDeleted, "skip-deleted", false, "go on past records that Kafka's retention deleted unread")
 }
 
@@ -103,6 +107,12 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	}
 	if flags.model != "" && a.flags.Changed("learn") && flags.worker.Learn.Teaching != model.TeachNone {
 		a.notef("the model of --model is never replaced, so this worker learns nothing")
+	}
+	if len(flags.sinks) == 0 {
+		flags.sinks = a.file.Sinks
+	}
+	if flags.worker.Sinks, err = target.Parse(flags.sinks, a.brokers, a.log); err != nil {
+		return nil, usageError{err}
 	}
 	p := &processor{embedded: &embedded.Brokers{}}
 	if p.web, err = a.listen(flags); err != nil {
