@@ -52,7 +52,7 @@ func (r *rig) withWorker() *rig {
 	config := stream.Defaults()
 	config.Brokers, config.Lake = testbed.Brokers(r.t), r.t.TempDir()
 	var err error
-	config.Atlas, err = reference.Load(fixture.Reference(r.t))
+	config.Atlas, err = reference.Load(r.t.Context(), fixture.Reference(r.t))
 	require.NoError(r.t, err)
 	r.worker, err = stream.NewWorker(r.t.Context(), config)
 	require.NoError(r.t, err)

@@ -66,7 +66,7 @@ func (a *app) openExamples(ctx context.Context, flags exampleFlags, arguments []
 	if len(arguments) == 0 {
 		return e, e.fromLake(ctx, a.lakePath())
 	}
-	reference, err := a.loadAtlas()
+	reference, err := a.readAtlas(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/ingest/synthetic"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 func (a *app) generateCommand() *cobra.Command {
@@ -61,12 +60,12 @@ func (a *app) generate(ctx context.Context, config synthetic.Config, dir string)
 	if config.Live {
 		names, format = [2]string{"trips.jsonl", "fares.jsonl"}, table.JSONLines
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := storage.MakeFolder(dir); err != nil {
 		return err
 	}
 	var files [2]*outFile
 	for i, name := range names {
-		file, err := createOut(filepath.Join(dir, name))
+		file, err := createOut(storage.Join(dir, name))
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,7 @@ in for either of the first two. Train them on what "tipstream model features" wr
   tipstream model import model.json`,
 		Args: cobra.RangeArgs(1, 3),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			m, err := a.importModel(&importer, paths, flags.name)
+			m, err := a.importModel(cmd.Context(), &importer, paths, flags.name)
 			if err != nil {
 				return err
 			}
@@ -54,14 +55,16 @@ in for either of the first two. Train them on what "tipstream model features" wr
 	return cmd
 }
 
-func (a *app) importModel(importer *model.Importer, paths []string, name string) (*model.Model, error) {
+func (a *app) importModel(
+	ctx context.Context, importer *model.Importer, paths []string, name string,
+) (*model.Model, error) {
 	for _, path := range paths {
-		data, err := readModelFile(path)
+		data, err := readModelFile(ctx, path)
 		if err != nil {
 			return nil, err
 		}
 		if len(paths) == 1 && !model.IsLightGBM(data) {
-			m, err := loadModel(path)
+			m, err := readModel(ctx, path)
 			if err != nil {
 				return nil, err
 			}

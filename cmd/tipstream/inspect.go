@@ -2,10 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,6 +13,7 @@ import (
 	"github.com/tipstream/tipstream/config/inspect"
 	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 type inspectFlags struct {
@@ -53,7 +51,7 @@ It makes no topic, joins no consumer group, and writes no file but --out.`,
 			if err != nil {
 				return err
 			}
-			return a.printInspection(report, flags.out)
+			return a.printInspection(cmd.Context(), report, flags.out)
 		},
 	}
 	cmd.Flags().StringSliceVar(&flags.topics, "topic", nil, "a Kafka `TOPIC`; give it twice for trips and fares")
@@ -97,9 +95,9 @@ func (a *app) inspect(ctx context.Context, flags inspectFlags, arguments []strin
 	return inspector.Files(ctx, inputs.Sources)
 }
 
-func (a *app) printInspection(report *inspect.Report, out string) error {
+func (a *app) printInspection(ctx context.Context, report *inspect.Report, out string) error {
 	if out != "" {
-		if err := writeNew(out, report.PipelineFile); err != nil {
+		if err := writeNew(ctx, out, report.PipelineFile); err != nil {
 			return err
 		}
 		defer a.notef("wrote the pipeline file to %s: check its guesses, and use it with --config", out)
@@ -115,15 +113,13 @@ func (a *app) printInspection(report *inspect.Report, out string) error {
 }
 
 // writeNew replaces no file, since that may be one that the user has edited.
-func writeNew(path, text string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s exists: remove it, or choose another --out", path)
-	} else if err != nil {
+func writeNew(ctx context.Context, path, text string) error {
+	if exists, err := storage.Exists(ctx, path); err != nil {
 		return err
+	} else if exists {
+		return fmt.Errorf("%s exists: remove it, or choose another --out", path)
 	}
-	_, err = file.WriteString(text)
-	return errors.Join(err, file.Close())
+	return storage.WriteFile(ctx, path, []byte(text))
 }
 
 func (a *app) printLine(format string, args ...any) {

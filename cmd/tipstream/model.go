@@ -15,6 +15,7 @@ import (
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/operators/report"
 	"github.com/tipstream/tipstream/state/registry"
+	"github.com/tipstream/tipstream/state/storage"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -91,8 +92,8 @@ func (a *app) findModel(ctx context.Context, name string) (m *model.Model, err e
 	if name == model.BuiltinName {
 		return model.Builtin(), nil
 	}
-	if info, err := os.Stat(name); err == nil && !info.IsDir() {
-		return loadModel(name)
+	if info, err := os.Stat(name); err == nil && !info.IsDir() || storage.IsRemote(name) {
+		return readModel(ctx, name)
 	}
 	err = a.withRegistry(ctx, natsOnly, func(models *registry.Registry, _ *broker.NATS) (err error) {
 		if name == "" {
@@ -109,9 +110,13 @@ func (a *app) findModel(ctx context.Context, name string) (m *model.Model, err e
 }
 
 func (a *app) promoteTo(ctx context.Context, models *registry.Registry, name string) error {
+	const importIt = "%s is a file: put it in the registry with \"tipstream model import %[1]s --promote\""
+	if storage.IsRemote(name) {
+		return fmt.Errorf(importIt, storage.Printable(name))
+	}
 	err := models.Promote(ctx, name)
 	if _, noFile := os.Stat(name); errors.Is(err, registry.ErrNoModel) && noFile == nil {
-		return fmt.Errorf("%s is a file: put it in the registry with \"tipstream model import %[1]s --promote\"", name)
+		return fmt.Errorf(importIt, name)
 	} else if err != nil {
 		return err
 	}

@@ -1,15 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
-func readModelFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
+func readModelFile(ctx context.Context, path string) ([]byte, error) {
+	file, err := storage.Open(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -21,12 +22,14 @@ func readModelFile(path string) ([]byte, error) {
 	return data, err
 }
 
-// loadModel reads the model that --model names, or returns nil if there is none.
-func loadModel(path string) (*model.Model, error) {
+func loadModel(path string) (*model.Model, error) { return readModel(context.TODO(), path) }
+
+// readModel reads the model that --model names, or returns nil if there is none.
+func readModel(ctx context.Context, path string) (*model.Model, error) {
 	if path == "" {
 		return nil, nil
 	}
-	data, err := readModelFile(path)
+	data, err := readModelFile(ctx, path)
 	if err != nil {
 		return nil, err
 	}

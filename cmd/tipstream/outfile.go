@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,12 +15,16 @@ import (
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // outFile is a file that appears whole or not at all.
 type outFile struct {
-	*os.File
-	path string
+	io.Writer
+	path    string
+	draft   string // on disk, the hidden file that is being written
+	commit  func() error
+	discard func() // does nothing after commit
 }
 
 // createOut starts a file that must not replace any of the inputs.
@@ -28,6 +34,33 @@ func createOut(path string, inputs ...string) (*outFile, error) {
 			return nil, usagef("%s is also an input: write to another file", path)
 		}
 	}
+	if storage.IsRemote(path) {
+		return createObject(path)
+	}
+	return createOnDisk(path)
+}
+
+// createObject takes no context, since a run that is stopped with Ctrl-C writes its --out afterwards.
+func createObject(address string) (*outFile, error) {
+	ctx := context.Background()
+	if err := storage.Check(address); err != nil {
+		return nil, usageError{err}
+	}
+	if err := storage.CheckWritable(ctx, storage.Dir(address)); err != nil {
+		return nil, err
+	}
+	if info, err := storage.Stat(ctx, address); err == nil && info.IsFolder {
+		return nil, fmt.Errorf("cannot write %s: it is a folder", address)
+	}
+	w, err := storage.Create(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return &outFile{Writer: w, path: address, commit: w.Commit, discard: w.Abort}, nil
+}
+
+// createOnDisk writes through a symbolic link, and keeps the permissions of the file that it replaces.
+func createOnDisk(path string) (*outFile, error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -48,21 +81,28 @@ func createOut(path string, inputs ...string) (*outFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
-	return &outFile{file, path}, nil
-}
-
-// commit puts the file in its place.
-func (f *outFile) commit() error {
-	if err := cmp.Or(f.Sync(), f.Close()); err != nil {
-		return fmt.Errorf("writing %s: %w", f.path, err)
+	commit := func() error {
+		if err := cmp.Or(file.Sync(), file.Close()); err != nil {
+			return fmt.Errorf("writing %s: %w", path, err)
+		}
+		return os.Rename(temporary, path)
 	}
-	return os.Rename(f.Name(), f.path)
+	discard := func() {
+		_ = file.Close()
+		_ = os.Remove(temporary)
+	}
+	return &outFile{Writer: file, path: path, draft: temporary, commit: commit, discard: discard}, nil
 }
 
-// discard removes a file that was not committed.
-func (f *outFile) discard() {
-	_ = f.Close()
-	_ = os.Remove(f.Name())
+// formatOf returns the format that a file's name asks for.
+func formatOf(path string) (format table.Format, err error) {
+	if err = storage.Check(path); err == nil { // The next error would quote a secret.
+		format, err = table.FormatOf(path)
+	}
+	if err != nil {
+		return format, usageError{err}
+	}
+	return format, nil
 }
 
 // outTable is the rows of --out or, without that, of standard output.
@@ -77,9 +117,9 @@ func createTable[T any](a *app, path string, columns event.Columns[T], inputs []
 		t.Writer, err = rowPrinter(a, columns)
 		return t, err
 	}
-	format, err := table.FormatOf(path)
+	format, err := formatOf(path)
 	if err != nil {
-		return nil, usageError{err}
+		return nil, err
 	}
 	if t.file, err = createOut(path, inputs...); err != nil {
 		return nil, err

@@ -16,8 +16,10 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/table"
+	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/state/query"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 type queryFlags struct {
@@ -78,10 +80,7 @@ func (a *app) sampleCommand() *cobra.Command {
 	return cmd
 }
 
-var (
-	namesRides = regexp.MustCompile(`(?i)\brides\b`)
-	quoted     = regexp.MustCompile(`'((?:[^']|'')*)'|"([^"]*)"|([\w./-]+\.\w+)`)
-)
+var quoted = regexp.MustCompile(`'((?:[^']|'')*)'|"([^"]*)"|([\w./-]+\.\w+)`)
 
 func (a *app) query(ctx context.Context, statement string, flags queryFlags) error {
 	if a.flags.Changed("version") && flags.version < 0 {
@@ -92,7 +91,7 @@ func (a *app) query(ctx context.Context, statement string, flags queryFlags) err
 	if err != nil {
 		return err
 	}
-	db, err := query.Open(ctx, rides, zone)
+	db, err := query.Open(ctx, rides, zone, a.showFetching)
 	if err != nil {
 		return err
 	}
@@ -110,6 +109,14 @@ func (a *app) query(ctx context.Context, statement string, flags queryFlags) err
 	return nil
 }
 
+func (a *app) showFetching(done, total int64) {
+	if done == total {
+		a.progress.clear()
+		return
+	}
+	a.progress.show(ingest.Progress{Stage: "fetching", Done: done, Total: total, Bytes: true})
+}
+
 // lakeFor returns the lake's rides if a statement may read them, and the time zone to run it in.
 func (a *app) lakeFor(statement string, version int64) (_ *query.Rides, zone string, _ error) {
 	zone = event.TimeZone().String()
@@ -118,7 +125,7 @@ func (a *app) lakeFor(statement string, version int64) (_ *query.Rides, zone str
 		return nil, zone, nil
 	}
 	t, err := lake.Open(a.lakePath(), version)
-	if !namesRides.MatchString(statement) {
+	if !query.ReadsRides(statement) {
 		if err == nil && !zoneGiven { // A query of files needs no sound lake.
 			zone = cmp.Or(t.TimeZone(), zone)
 		}
@@ -142,20 +149,17 @@ func (m multiline) Unwrap() error { return m.error }
 func (a *app) writeResult(ctx context.Context, db *query.DB, statement, path string) (rows int64, err error) {
 	out, commit := newResultWriter(a.stdout, a.format), func() error { return nil }
 	if path != "" {
-		format, err := table.FormatOf(path)
+		format, err := formatOf(path)
 		if err != nil {
-			return 0, usageError{err}
+			return 0, err
 		}
-		file, err := createOut(path, filesIn(statement)...)
+		file, err := createOut(path, filesIn(ctx, statement)...)
 		if err != nil {
 			return 0, err
 		}
 		defer file.discard()
 		if format == table.Parquet {
-			if rows, err = db.WriteParquet(ctx, statement, file.Name()); err != nil {
-				return 0, err
-			}
-			return rows, file.commit()
+			return writeParquetResult(ctx, db, statement, file)
 		}
 		out, commit = &resultWriter{out: file, format: format}, file.commit
 	}
@@ -168,8 +172,26 @@ func (a *app) writeResult(ctx context.Context, db *query.DB, statement, path str
 	return rows, commit()
 }
 
+func writeParquetResult(ctx context.Context, db *query.DB, statement string, file *outFile) (rows int64, err error) {
+	if file.draft != "" {
+		rows, err = db.WriteParquet(ctx, statement, file.draft)
+	} else {
+		rows, err = db.StreamParquet(ctx, statement, file)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return rows, file.commit()
+}
+
 // filesIn returns every file that a statement might read.
-func filesIn(statement string) (files []string) {
+func filesIn(ctx context.Context, statement string) (files []string) {
+	for _, pattern := range query.Files(statement) {
+		matches, _ := storage.Glob(ctx, pattern) // The query will meet the same error.
+		for _, match := range matches {
+			files = append(files, match.Address)
+		}
+	}
 	for _, match := range quoted.FindAllStringSubmatch(statement, -1) {
 		name := strings.ReplaceAll(match[1], "''", "'") + match[2] + match[3]
 		matches, _ := filepath.Glob(name) // Most are not files at all.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest/reference"
 	"github.com/tipstream/tipstream/operators/atlas"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 func (a *app) referenceCommand() *cobra.Command {
@@ -24,6 +26,9 @@ func (a *app) referenceCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir := cmp.Or(a.reference, "reference")
+			if err := storage.Check(dir); err != nil {
+				return usageError{err}
+			}
 			fetched, err := reference.Fetch(cmd.Context(), dir, mirror, a.progress.show)
 			if a.progress.clear(); len(fetched) > 0 {
 				a.notef("fetched %s; use them with --reference %s", strings.Join(fetched, ", "), dir)
@@ -49,17 +54,19 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// loadAtlas returns the reference data, with the pipeline file's attributes.
-func (a *app) loadAtlas() (*atlas.Atlas, error) {
-	loaded, err := a.loadReference()
+func (a *app) loadAtlas() (*atlas.Atlas, error) { return a.readAtlas(context.TODO()) }
+
+// readAtlas returns the reference data, with the pipeline file's attributes.
+func (a *app) readAtlas(ctx context.Context) (*atlas.Atlas, error) {
+	loaded, err := a.readReference(ctx)
 	if err == nil {
 		loaded.Derive = a.file.Derive
 	}
 	return loaded, err
 }
 
-// loadReference reads --reference, and says once what it lacks.
-func (a *app) loadReference() (*atlas.Atlas, error) {
+// readReference reads --reference, and says once what it lacks.
+func (a *app) readReference(ctx context.Context) (*atlas.Atlas, error) {
 	if !event.InNewYork() {
 		if a.reference != "" {
 			a.notef("--reference is New York's zones, tracts and weather, so it is not used in %s", event.TimeZone())
@@ -70,7 +77,7 @@ func (a *app) loadReference() (*atlas.Atlas, error) {
 		a.notef("no --reference: zones, tracts and weather will be null (\"tipstream reference fetch\" gets them)")
 		return &atlas.Atlas{}, nil
 	}
-	loaded, err := reference.Load(a.reference)
+	loaded, err := reference.Load(ctx, a.reference)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // TractsAdvice says where to get what has no stable address.
@@ -32,6 +33,9 @@ func published(today time.Time) [][3]string {
 // given, from a mirror that has the files under the same names. A file replaces
 // the one there only if it loads. Fetch tries them all, and returns those it got.
 func Fetch(ctx context.Context, dir, mirror string, report func(ingest.Progress)) (fetched []string, err error) {
+	if storage.IsRemote(dir) {
+		return fetchIntoStore(ctx, dir, mirror, report)
+	}
 	// Parts are kept here between tries, where Load does not look.
 	work := filepath.Join(dir, ".downloads")
 	for _, file := range published(time.Now()) {
@@ -51,6 +55,22 @@ func Fetch(ctx context.Context, dir, mirror string, report func(ingest.Progress)
 	return fetched, err
 }
 
+func fetchIntoStore(ctx context.Context, dir, mirror string, report func(ingest.Progress)) ([]string, error) {
+	if err := storage.CheckWritable(ctx, dir); err != nil {
+		return nil, err
+	}
+	local, err := os.MkdirTemp("", "tipstream-reference-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(local)
+	fetched, failures := Fetch(ctx, local, mirror, report)
+	if err := copyData(ctx, local, dir); err != nil {
+		return nil, errors.Join(failures, err)
+	}
+	return fetched, failures
+}
+
 func fetch(ctx context.Context, address, part, work, target string, report func(ingest.Progress)) error {
 	file, name, err := ingest.Download(ctx, address, work, report)
 	if err != nil {
@@ -65,7 +85,7 @@ func fetch(ctx context.Context, address, part, work, target string, report func(
 	if err := os.Rename(file, candidate); err != nil {
 		return err
 	}
-	if loaded, err := Load(trial); err == nil && slices.Contains(Missing(loaded), part) {
+	if loaded, err := Load(ctx, trial); err == nil && slices.Contains(Missing(loaded), part) {
 		return fmt.Errorf("%s sent something else than %s", name, part)
 	} else if err != nil {
 		return fmt.Errorf("%s sent something else: %w", name, cmp.Or(errors.Unwrap(err), err))

@@ -55,7 +55,7 @@ func TestLookups(t *testing.T) {
 	writeTracts(t, plain)
 	require.NoError(t, os.WriteFile(filepath.Join(zipped, "ALL.ZIP"), zipOf(t, plain), 0o600))
 	for _, dir := range []string{plain, zipped} {
-		a, err := reference.Load(dir)
+		a, err := reference.Load(t.Context(), dir)
 		require.NoError(t, err)
 		assert.Empty(t, reference.Missing(a))
 		p := rideAt(a, -74, 40.75)
@@ -99,7 +99,7 @@ func TestDamagedFilesAreNamed(t *testing.T) {
 		dir := fixture.Reference(t)
 		writeTracts(t, dir)
 		require.NoError(t, os.WriteFile(filepath.Join(dir, c[0]), []byte(c[1]), 0o600))
-		_, err := reference.Load(dir)
+		_, err := reference.Load(t.Context(), dir)
 		assert.ErrorContains(t, err, c[0][:4])
 		assert.ErrorContains(t, err, c[2])
 	}
@@ -108,7 +108,7 @@ func TestDamagedFilesAreNamed(t *testing.T) {
 func TestAGapInTheWeatherIsNull(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "w.csv"), []byte("DATE,PRCP,TMAX,TMIN\n2013-01-01,-9999,-9999,26\n1917-12-30,0,2,-13\n"), 0o600))
-	a, err := reference.Load(dir)
+	a, err := reference.Load(t.Context(), dir)
 	require.NoError(t, err)
 	assert.Equal(t, event.Weather{MinTemperature: event.FloatOf(26)}, rideAt(a, 0, 0).Weather)
 }
@@ -121,13 +121,13 @@ func TestFetchKeepsOnlyWhatLoads(t *testing.T) {
 	fetched, err := reference.Fetch(t.Context(), dir, server.URL, func(ingest.Progress) {})
 	assert.Equal(t, []string{"taxi_zone_lookup.csv", "taxi_zones.zip"}, fetched)
 	require.ErrorContains(t, err, "central_park_weather.csv sent something else")
-	a, err := reference.Load(dir)
+	a, err := reference.Load(t.Context(), dir)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"census tracts"}, reference.Missing(a))
 }
 
 func BenchmarkLookup(b *testing.B) {
-	a, err := reference.Load(fixture.Shared(b, "data/reference"))
+	a, err := reference.Load(b.Context(), fixture.Shared(b, "data/reference"))
 	require.NoError(b, err)
 	random, points := rand.New(rand.NewPCG(1, 1)), make([][2]float64, 1<<16)
 	for i := range points {

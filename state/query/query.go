@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,13 +17,14 @@ import (
 
 // DB is a DuckDB that lives in memory. It is not safe for concurrent use.
 type DB struct {
-	db      *sql.DB
-	scratch string
+	db       *sql.DB
+	scratch  *scratch
+	progress func(done, total int64)
 }
 
 // Rides is what the view "rides" shows.
 type Rides struct {
-	// Files are Parquet files. With none, the view is empty.
+	// Files are the addresses of Parquet files. With none, the view is empty.
 	Files []string
 	// Columns are in the view even if some of the files, or all, lack them.
 	Columns event.Columns[event.Prediction]
@@ -30,9 +32,16 @@ type Rides struct {
 
 // Open starts a database, which has no view of rides if that is nil. The zone is the city whose clocks
 // now() and current_date are on, and that a timestamp with no zone is taken to be in.
-func Open(ctx context.Context, rides *Rides, zone string) (_ *DB, err error) {
-	d := &DB{}
+//
+// Files in object stores are copied to the temporary folder, until Close. Progress, which may be nil, is told
+// how many of their bytes have come.
+func Open(ctx context.Context, rides *Rides, zone string, progress func(done, total int64)) (_ *DB, err error) {
+	d := &DB{progress: progress}
+	if d.scratch, err = newScratch(); err != nil {
+		return nil, err
+	}
 	if d.db, err = connect(); err != nil {
+		d.scratch.remove()
 		return nil, err
 	}
 	d.db.SetMaxOpenConns(1)
@@ -41,23 +50,24 @@ func Open(ctx context.Context, rides *Rides, zone string) (_ *DB, err error) {
 			d.Close()
 		}
 	}()
-	if d.scratch, err = os.MkdirTemp("", "tipstream-query-"); err != nil {
-		return nil, err
-	}
 	// By default DuckDB spills into the working folder, and downloads extensions.
-	setUp := "SET temp_directory = " + Literal(d.scratch) + "; SET autoinstall_known_extensions = false;"
+	setUp := "SET temp_directory = " + Literal(d.scratch.dir) + "; SET autoinstall_known_extensions = false;"
 	setUp += "SET GLOBAL TimeZone = " + Literal(zone) + ";" // ICU is linked in.
 	if rides != nil {
-		setUp += "CREATE VIEW rides AS " + ridesOf(rides.Files, rides.Columns)
+		files, err := d.fetchRides(ctx, rides.Files)
+		if err != nil {
+			return nil, err
+		}
+		setUp += "CREATE VIEW rides AS " + ridesOf(files, rides.Columns)
 	}
 	_, err = d.db.ExecContext(ctx, setUp)
-	return d, err
+	return d, d.explain(err)
 }
 
 // Close frees the database.
 func (d *DB) Close() {
 	_ = d.db.Close()
-	_ = os.RemoveAll(d.scratch)
+	d.scratch.remove()
 }
 
 // ridesOf selects every column that is wanted, even from files that predate some.
@@ -126,9 +136,13 @@ func Identifier(name string) string { return `"` + strings.ReplaceAll(name, `"`,
 // Query passes the names of a result's columns to begin, and each row to visit.
 // Values are those that encoding/json takes, with exact numbers as json.Number.
 func (d *DB) Query(ctx context.Context, statement string, begin func(columns []string) error, visit func(row []any) error) error {
-	rows, err := d.db.QueryContext(ctx, statement)
+	statement, err := d.localize(ctx, statement)
 	if err != nil {
 		return err
+	}
+	rows, err := d.db.QueryContext(ctx, statement)
+	if err != nil {
+		return d.explain(err)
 	}
 	defer rows.Close()
 	types, err := rows.ColumnTypes()
@@ -153,16 +167,34 @@ func (d *DB) Query(ctx context.Context, statement string, begin func(columns []s
 			return err
 		}
 	}
-	return rows.Err()
+	return d.explain(rows.Err())
 }
 
-// WriteParquet stores the result of one query.
+// WriteParquet stores the result of one query in a file on disk.
 func (d *DB) WriteParquet(ctx context.Context, statement, path string) (rows int64, err error) {
+	if statement, err = d.localize(ctx, statement); err != nil {
+		return 0, err
+	}
 	result, err := d.db.ExecContext(ctx, "COPY (FROM ("+strings.TrimRight(statement, "; \t\r\n")+"\n)) TO "+Literal(path)+" (FORMAT parquet, USE_TMP_FILE false)")
+	if err != nil {
+		return 0, d.explain(err)
+	}
+	return result.RowsAffected()
+}
+
+// StreamParquet is [DB.WriteParquet] for what is no file on disk.
+func (d *DB) StreamParquet(ctx context.Context, statement string, out io.Writer) (rows int64, err error) {
+	path := filepath.Join(d.scratch.dir, "result.parquet")
+	if rows, err = d.WriteParquet(ctx, statement, path); err != nil {
+		return 0, err
+	}
+	file, err := os.Open(path)
 	if err != nil {
 		return 0, err
 	}
-	return result.RowsAffected()
+	defer file.Close()
+	_, err = io.Copy(out, file)
+	return rows, err
 }
 
 // Sample returns the SQL that picks one row in every so many, rounded up, from

@@ -34,7 +34,7 @@ func fileOf(t *testing.T, columns event.Columns[event.Prediction], rides ...even
 
 func ask(t *testing.T, rides *Rides, zone, statement string) (rows []string) {
 	t.Helper()
-	db, err := Open(t.Context(), rides, zone)
+	db, err := Open(t.Context(), rides, zone, nil)
 	require.NoError(t, err)
 	defer db.Close()
 	require.NoError(t, db.Query(t.Context(), statement, func([]string) error { return nil }, func(row []any) error {

@@ -27,7 +27,7 @@ func ListPrefix(ctx context.Context, folder, prefix string) ([]Info, error) {
 }
 
 // Walk visits all that is below a folder, by name, and each folder before what it holds. It does not follow
-// symbolic links. If visit returns [fs.SkipDir] for a folder, that is left out.
+// symbolic links. If visit returns [fs.SkipDir] for a folder, what it holds is left out.
 func Walk(ctx context.Context, folder string, visit func(Info) error) error {
 	entries, err := List(ctx, folder)
 	if err != nil {

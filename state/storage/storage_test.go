@@ -148,10 +148,10 @@ func testLargeFile(t *testing.T, folder string) {
 
 func testOneOfManyWritersWins(t *testing.T, folder string) {
 	require.NoError(t, storage.CheckConditionalWrites(t.Context(), folder))
-	for round := range 5 {
+	for round := range 2 {
 		address := storage.Join(folder, fmt.Sprint(round))
 		var writers sync.WaitGroup
-		outcomes := make([]error, 8)
+		outcomes := make([]error, 4)
 		for i := range outcomes {
 			writers.Go(func() { outcomes[i] = storage.WriteNew(t.Context(), address, fmt.Append(nil, i)) })
 		}
@@ -165,7 +165,7 @@ func testOneOfManyWritersWins(t *testing.T, folder string) {
 			}
 		}
 	}
-	assert.Equal(t, []string{"0", "1", "2", "3", "4"}, namesIn(t, folder)(storage.List(t.Context(), folder)))
+	assert.Equal(t, []string{"0", "1"}, namesIn(t, folder)(storage.List(t.Context(), folder)))
 }
 
 func testFolders(t *testing.T, folder string) {

@@ -134,24 +134,47 @@ func (w *Writer) sync() error {
 
 // WriteFile writes a file as [Writer.Commit] does.
 func WriteFile(ctx context.Context, address string, content []byte) error {
-	return write(ctx, address, content, (*Writer).Commit)
+	return write(ctx, address, bytes.NewReader(content), (*Writer).Commit)
 }
 
 // WriteNew writes a file as [Writer.CommitNew] does.
 func WriteNew(ctx context.Context, address string, content []byte) error {
-	return write(ctx, address, content, (*Writer).CommitNew)
+	return write(ctx, address, bytes.NewReader(content), (*Writer).CommitNew)
 }
 
-func write(ctx context.Context, address string, content []byte, commit func(*Writer) error) error {
+func write(ctx context.Context, address string, content io.Reader, commit func(*Writer) error) error {
 	w, err := Create(ctx, address)
 	if err != nil {
 		return err
 	}
 	defer w.Abort()
-	if _, err := w.Write(content); err != nil {
+	if _, err := io.Copy(w, content); err != nil {
 		return err
 	}
 	return commit(w)
+}
+
+// Copy writes a copy of a file as [Writer.Commit] does.
+func Copy(ctx context.Context, from, to string) error {
+	file, err := Open(ctx, from)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return write(ctx, to, file, (*Writer).Commit)
+}
+
+// CheckWritable writes a hidden file in a folder and removes it, so that a refusal comes before any long work.
+func CheckWritable(ctx context.Context, folder string) error {
+	address := Join(folder, temporaryName())
+	err := WriteFile(ctx, address, nil)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return &fs.PathError{Op: "write in", Path: folder, Err: failure.Err}
+	} else if err != nil {
+		return err
+	}
+	_ = Remove(ctx, address) // One may be allowed to write and not to remove.
+	return nil
 }
 
 // CheckConditionalWrites tries whether [Writer.CommitNew] can work in a folder, which on disk must exist. It returns

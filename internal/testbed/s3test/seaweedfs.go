@@ -30,6 +30,7 @@ type SeaweedFS struct {
 
 	process *exec.Cmd
 	dir     string
+	sockets []string // which no flag moves into dir
 }
 
 // StartSeaweedFS runs the program that TIPSTREAM_TEST_WEED names, or else weed, with its files in a folder.
@@ -53,8 +54,10 @@ func StartSeaweedFS(dir string) (*SeaweedFS, error) {
 	if err != nil {
 		return nil, err
 	}
+	var sockets []string
 	for i, service := range services {
 		arguments = append(arguments, "-"+service+".port="+ports[2*i], "-"+service+".port.grpc="+ports[2*i+1])
+		sockets = append(sockets, "/tmp/seaweedfs-"+service+"-grpc-"+ports[2*i+1]+".sock")
 	}
 	output, err := os.Create(filepath.Join(dir, "weed.log"))
 	if err != nil {
@@ -62,8 +65,10 @@ func StartSeaweedFS(dir string) (*SeaweedFS, error) {
 	}
 	defer output.Close()
 	process := exec.Command(program, arguments...)
+	// A new master makes one volume at once, but takes 15 s over any more.
+	process.Env = append(os.Environ(), "WEED_MASTER_VOLUME_GROWTH_COPY_1=1")
 	process.Dir, process.Stdout, process.Stderr = dir, output, output
-	return &SeaweedFS{Addr: "127.0.0.1:" + ports[0], process: process, dir: dir}, process.Start()
+	return &SeaweedFS{Addr: "127.0.0.1:" + ports[0], process: process, dir: dir, sockets: sockets}, process.Start()
 }
 
 func freePorts(count int) (ports []string, err error) {
@@ -82,6 +87,9 @@ func freePorts(count int) (ports []string, err error) {
 func (w *SeaweedFS) Close() {
 	_ = w.process.Process.Kill() // It may have ended.
 	_ = w.process.Wait()
+	for _, socket := range w.sockets {
+		_ = os.Remove(socket)
+	}
 }
 
 // NewBucketIn makes a bucket that SeaweedFS keeps. It waits until that takes writes.
