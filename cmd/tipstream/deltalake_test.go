@@ -151,7 +151,7 @@ t.alter.set_table_properties({"delta.deletedFileRetentionDuration": "interval 0 
 
 	rides := must(lake.Open(s.path("lake"), lake.Latest))
 	for range 20 {
-		require.NoError(t, rides.Begin("").CommitFiles(nil))
+		require.NoError(t, rides.Begin(lake.Source{}).CommitFiles(nil))
 	}
 	require.NoError(t, rides.Maintain())
 	require.FileExists(t, s.path(fmt.Sprintf("lake/_delta_log/%020d.checkpoint.parquet", rides.Version)))

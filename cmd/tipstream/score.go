@@ -16,23 +16,29 @@ import (
 type scoreFlags struct {
 	fileFlags
 	out, model string
+	replace    bool
 	teaching   model.Teaching
 }
 
 func (a *app) scoreCommand() *cobra.Command {
 	flags := scoreFlags{teaching: model.TeachLive}
 	cmd := &cobra.Command{
-		Use:   "score FILE... [--out FILE] [--lake [DIR]]",
+		Use:   "score FILE... [--out FILE] [--lake [DIR] [--replace]]",
 		Short: "Predict the tips of files, with no brokers",
 		Long: `Run the pipeline over files with no brokers. The predictions are those that the
 stream would give, in order of pickup. They go to --out, to the lake if --lake is
 given, or else to standard output. A ride enters a lake only once.
 
+With --replace, the files take the place of their earlier versions in the lake, in
+one commit. That is for a corrected month, a new model or new reference data. Live
+rides, and those of other files, stay.
+
 With --learn all, the model learns each tip once its ride has been dropped off.
 
 ` + filesHelp,
 		Example: `  tipstream score trip_data_1.csv trip_fare_1.csv --out predictions.parquet
-  tipstream score downloads --reference reference --lake`,
+  tipstream score downloads --reference reference --lake
+  tipstream score corrected.parquet --reference reference --lake --replace`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
 			return a.score(cmd.Context(), flags, arguments)
@@ -42,11 +48,16 @@ With --learn all, the model learns each tip once its ride has been dropped off.
 	cmd.Flags().StringVar(&flags.out, "out", "", "write to `FILE`: .jsonl, .csv or .parquet")
 	cmd.Flags().StringVar(&flags.model, "model", "",
 		"use the model in `FILE`, or start learning from it (default: the built-in one)")
+	cmd.Flags().BoolVar(&flags.replace, "replace", false, "put the rides in place of their earlier rows in the lake")
 	learnFlag(cmd.Flags(), &flags.teaching)
 	return cmd
 }
 
 func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) error {
+	toLake := a.flags.Changed("lake") && a.lakePath() != ""
+	if flags.replace && !toLake {
+		return usagef("--replace changes the lake: add --lake")
+	}
 	chosen, err := loadModel(flags.model)
 	if err != nil {
 		return err
@@ -59,7 +70,6 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 	if a.flags.Changed("learn") && flags.teaching == model.TeachLive {
 		a.notef("files are not live rides, so nothing is learned: use --learn all")
 	}
-	toLake := a.flags.Changed("lake") && a.lakePath() != ""
 	if toLake {
 		if _, err := lake.Identify(a.lakePath(), false); err != nil { // before the work, and not at its commit
 			return err
@@ -96,7 +106,11 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 	}
 	var load batch.Load
 	if toLake {
-		if load, err = scorer.Load(ctx, a.lakePath()); err != nil {
+		land := scorer.Load
+		if flags.replace {
+			land = scorer.Reload
+		}
+		if load, err = land(ctx, a.lakePath()); err != nil {
 			return err
 		}
 	}
@@ -114,11 +128,12 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 // printScored completes and prints the summary of what went to --out or, without that, to the lake.
 func (a *app) printScored(written *batch.Result, load batch.Load, s summary) error {
 	result := cmp.Or(written, load.Result)
-	if result == nil {
-		return nil
-	}
 	s.Ledger, s.Accuracy, s.Model = result.Ledger, result.Accuracy, result.Model
 	s.setRate(result.Ledger.Predictions, result.Elapsed)
+	if s.Lake = load.Landed; written == nil {
+		s.Rides = load.Landed.Added
+		s.noAccuracy = load.Landed.Added+load.Landed.Replaced == 0 && len(result.Accuracy) == 0
+	}
 
 	const kept = "the lake keeps its predictions of the rides that it had, which the learner may have made differently"
 	if load.OtherVersions && written != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/ingest/batch"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream"
 )
@@ -30,6 +31,8 @@ type summary struct {
 	UnusedColumns []string `json:"unused_columns"`
 	// Replayed is set if the files went through a pipeline.
 	Replayed *stream.ReplayedRides `json:"file_rides,omitempty"`
+	// Lake is set if the files were scored into a lake.
+	Lake *batch.Landed `json:"lake,omitempty"`
 
 	noAccuracy bool // it is not known, and a note has said why
 }

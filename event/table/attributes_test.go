@@ -43,7 +43,7 @@ func TestParquetKeepsAttributesAcrossPages(t *testing.T) {
 	require.NoError(t, errors.Join(w.Close(), file.Close()))
 
 	read := 0
-	require.NoError(t, ReadParquetWhole(file.Name(), withOwn, func(ride *event.Ride) error {
+	require.NoError(t, ReadParquetWhole(opened(t, file.Name()), file.Name(), withOwn, func(ride *event.Ride) error {
 		require.Equal(t, rideWithAttributes(read), *ride)
 		read++
 		return nil

@@ -17,23 +17,38 @@ import (
 // folders, as in "payment_type=CRD/part-0.parquet", or else is null. A row is
 // valid only during the call to visit.
 func ReadParquet[T any](path string, columns event.Columns[T], visit func(*T) error) error {
-	return readParquet(path, columns, false, visit)
-}
-
-// ReadParquetWhole is like [ReadParquet], but refuses a file that has other columns, which a copy would lose.
-func ReadParquetWhole[T any](path string, columns event.Columns[T], visit func(*T) error) error {
-	return readParquet(path, columns, true, visit)
-}
-
-func readParquet[T any](path string, columns event.Columns[T], whole bool, visit func(*T) error) error {
 	source, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	return ReadParquetFrom(io.NewSectionReader(source, 0, info.Size()), path, columns, visit)
+}
+
+// File is a file that is open for reading, wherever it is.
+type File interface {
+	io.ReaderAt
+	Size() int64
+}
+
+// ReadParquetFrom is [ReadParquet] for an open file. Its name gives its folders.
+func ReadParquetFrom[T any](source File, name string, columns event.Columns[T], visit func(*T) error) error {
+	return readParquet(source, name, columns, false, visit)
+}
+
+// ReadParquetWhole is like [ReadParquetFrom], but refuses a file that has other columns, which a copy would lose.
+func ReadParquetWhole[T any](source File, name string, columns event.Columns[T], visit func(*T) error) error {
+	return readParquet(source, name, columns, true, visit)
+}
+
+func readParquet[T any](source File, name string, columns event.Columns[T], whole bool, visit func(*T) error) error {
 	reader := rowReader[T]{columns: columns}
 	defer reader.closeGroup()
-	if err := reader.open(source, whole); err != nil {
+	if err := reader.open(source, name, whole); err != nil {
 		return err
 	}
 	var row T
@@ -67,18 +82,14 @@ func recoverDamage(err *error) {
 	}
 }
 
-func (r *rowReader[T]) open(source *os.File, whole bool) (err error) {
+func (r *rowReader[T]) open(source File, name string, whole bool) (err error) {
 	defer recoverDamage(&err)
-	info, err := source.Stat()
-	if err != nil {
-		return err
-	}
-	r.file, err = parquet.OpenFile(source, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	r.file, err = parquet.OpenFile(source, source.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	if err != nil {
 		return err
 	}
 	r.groups = r.file.RowGroups()
-	inFolders := PartitionValues(source.Name())
+	inFolders := PartitionValues(name)
 	for _, column := range r.file.Root().Columns() {
 		place := r.columns.Index(column.Name())
 		if place < 0 && whole {
@@ -92,8 +103,8 @@ func (r *rowReader[T]) open(source *os.File, whole bool) (err error) {
 		}
 		delete(inFolders, column.Name())
 	}
-	for name, value := range inFolders {
-		if place := r.columns.Index(name); place >= 0 {
+	for column, value := range inFolders {
+		if place := r.columns.Index(column); place >= 0 {
 			if err := r.columns[place].Set(&r.blank, []byte(value)); err != nil {
 				return fmt.Errorf("its folder gives %w", err)
 			}

@@ -70,6 +70,12 @@ func TestACopyRefusesColumnsThatItWouldLose(t *testing.T) {
 	require.NoError(t, writeRides(&content, 1))
 	path := filepath.Join(t.TempDir(), "rides.parquet")
 	require.NoError(t, os.WriteFile(path, content.Bytes(), 0o600))
-	err := ReadParquetWhole(path, someColumns[1:], func(*event.Prediction) error { return nil })
+	err := ReadParquetWhole(opened(t, path), path, someColumns[1:], func(*event.Prediction) error { return nil })
 	require.ErrorContains(t, err, "its column medallion is of a newer release")
+}
+
+func opened(t *testing.T, path string) File {
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return bytes.NewReader(content)
 }

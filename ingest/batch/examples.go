@@ -2,14 +2,13 @@ package batch
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/state/lake"
 )
 
 // EnrichedRides returns the rides of some files as a model sees them, in the order of [Rides].
@@ -28,14 +27,8 @@ func EnrichedRides(ctx context.Context, inputs *ingest.Inputs, reference *atlas.
 func LakeRides(ctx context.Context, files []string) model.Rides {
 	return func(visit func(*event.Prediction) error) error {
 		for _, file := range files {
-			err := table.ReadParquet(file, event.PredictionColumns, func(ride *event.Prediction) error {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				return visit(ride)
-			})
-			if err != nil {
-				return fmt.Errorf("%s: %w", file, err)
+			if err := lake.ReadRows(ctx, file, event.PredictionColumns, visit); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -4,14 +4,14 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/operators/model"
+	"github.com/tipstream/tipstream/state/lake"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // keptRides checks the rides of some files that a lake already has, and so will keep as they
@@ -32,8 +32,8 @@ type keptRides struct {
 func newKeptRides(files []string, recipe Recipe) *keptRides {
 	k := &keptRides{recipe: recipe, byFolder: map[string][]string{}}
 	for _, file := range files {
-		month := filepath.Dir(file)
-		folder := filepath.Base(filepath.Dir(month)) + "/" + filepath.Base(month)
+		month := storage.Dir(file)
+		folder := storage.Base(storage.Dir(month)) + "/" + storage.Base(month)
 		k.byFolder[folder] = append(k.byFolder[folder], file)
 	}
 	return k
@@ -61,7 +61,7 @@ func (k *keptRides) see(ctx context.Context, row *ingest.Row) error {
 
 func (k *keptRides) checkMonth(ctx context.Context) error {
 	slices.SortFunc(k.ids, compareIDs)
-	overlapping, err := k.overlappingFiles()
+	overlapping, err := k.overlappingFiles(ctx)
 	if err != nil {
 		return err
 	}
@@ -81,15 +81,15 @@ func (k *keptRides) checkMonth(ctx context.Context) error {
 var idColumn = event.Columns[event.ID]{event.NewColumn("id", func(id *event.ID) event.Value { return id })}
 
 // overlappingFiles reads only ids, so that new rides cost little in a month that has many others.
-func (k *keptRides) overlappingFiles() (overlapping []string, err error) {
+func (k *keptRides) overlappingFiles(ctx context.Context) (overlapping []string, err error) {
 	for _, file := range k.files {
 		overlaps := false
-		err := table.ReadParquet(file, idColumn, func(id *event.ID) error {
+		err := lake.ReadRows(ctx, file, idColumn, func(id *event.ID) error {
 			overlaps = overlaps || k.has(*id)
 			return nil
 		})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
+			return nil, err
 		}
 		if overlaps {
 			overlapping = append(overlapping, file)

@@ -15,18 +15,37 @@ import (
 
 // Load is what came of scoring into a lake.
 type Load struct {
-	// Result is nil if the lake had all of the files.
+	// Result has the ledger of all the files, and the accuracy of those that were scored now.
 	Result *Result
+	Landed *Landed
 	// OtherVersions is set if the lake has kept some of the rides, and may have them from other
 	// versions of the learner's model. The result's accuracy is then not that of the lake's rows.
 	OtherVersions bool
 }
 
+// Landed says what became of some files' rides in a lake.
+type Landed struct {
+	Version int64 `json:"version"`
+	// Rides counts those that the lake now has: Added + Replaced + AlreadyThere.
+	Rides        int64 `json:"rides"`
+	Added        int64 `json:"added"`
+	Replaced     int64 `json:"replaced"`
+	AlreadyThere int64 `json:"already_there"`
+	// Missing counts the others. They were loaded before, and have since been deleted.
+	Missing int64 `json:"missing"`
+
+	// Removed counts the earlier rows that no ride took the place of, and KeptBeside those of
+	// the same days and type of cab that stay.
+	Removed       int64    `json:"removed"`
+	KeptBeside    int64    `json:"kept_beside,omitempty"`
+	ReplacedFiles []string `json:"replaced_files,omitempty"`
+}
+
 // Load puts the rides that a lake lacks into it, in one commit. A ride that it has stays as it
 // is. If that is with another model or other reference data, Load fails and adds nothing.
-func (s *Scorer) Load(ctx context.Context, path string) (Load, error) {
+func (s *Scorer) Load(ctx context.Context, address string) (Load, error) {
 	started := time.Now()
-	table, err := lake.Open(path, lake.Latest)
+	table, err := lake.OpenContext(ctx, address, lake.Latest)
 	if err != nil {
 		return Load{}, err
 	}
@@ -48,31 +67,55 @@ func (s *Scorer) Load(ctx context.Context, path string) (Load, error) {
 		Atlas:         s.Atlas,
 		OwnZones:      plan.OwnZones,
 	})
-	result, err := s.run(ctx, sorted, plan, func(row *ingest.Row) error { return kept.see(ctx, row) }, batch.Add)
+	record, err := newRecorder(batch, sorted, plan)
+	if err != nil {
+		return Load{}, err
+	}
+	earlier, err := newRecount(s.Inputs, batch, sorted, plan)
+	if err != nil {
+		return Load{}, err
+	}
+	see := func(row *ingest.Row) error { return errors.Join(kept.see(ctx, row), record.see(row), earlier.see(row)) }
+	result, err := s.run(ctx, sorted, plan, see, batch.Add)
 	if err == nil {
 		err = kept.checkMonth(ctx)
 	}
 	if mismatch, ok := errors.AsType[*MismatchError](err); ok {
 		return Load{}, fmt.Errorf("the lake %s already has some of these rides, %w. A ride enters a lake once, "+
-			"so nothing was written: use the same --model and --reference, another --lake, or only --out", path, mismatch)
+			"so nothing was written: use the same --model and --reference, another --lake, or only --out; "+
+			"or add --replace to put the new results in their place", address, mismatch)
 	} else if err != nil {
 		return Load{}, err
 	}
-	load := Load{OtherVersions: kept.learned || kept.found && s.learns()}
-	if plan.Replay == nil {
-		return load, nil
-	}
-
-	if err := commit(batch, plan.Replay); err != nil {
+	added := result.Ledger.Predictions - batch.Repeats
+	if err := earlier.addTo(result); err != nil {
 		return Load{}, err
 	}
-	if batch.Repeats > 0 {
-		s.Notef("%s of these rides were already in the lake", humanize.Comma(batch.Repeats))
+
+	if plan.Replay != nil {
+		if err := s.commit(batch, plan.Replay); err != nil {
+			return Load{}, err
+		}
+		s.Notef("the lake %s is at version %d", address, table.Version)
 	}
-	s.Notef("the lake %s is at version %d", path, table.Version)
+	if earlier.missing > 0 {
+		s.Notef("%s rides of the files that were loaded before are no longer in the lake: --replace would put them back",
+			humanize.Comma(earlier.missing))
+	}
+	there := batch.Repeats + earlier.found
+	landed := &Landed{Version: table.Version, Rides: added + there, Added: added, AlreadyThere: there, Missing: earlier.missing}
 	result.Elapsed = time.Since(started)
-	load.Result = result
-	return load, table.Maintain()
+	if plan.Replay != nil {
+		s.maintain(table)
+	}
+	return Load{Result: result, Landed: landed, OtherVersions: kept.learned || kept.found && s.learns()}, nil
+}
+
+// maintain follows a commit. Its failure costs only speed, and must not make that look undone.
+func (s *Scorer) maintain(table *lake.Table) {
+	if err := table.Maintain(); err != nil {
+		s.Notef("the rides are in the lake, but it could not be tidied: %v", err)
+	}
 }
 
 // loadedFiles describes the files that a lake has as finished replays, which is what a plan compares with.
@@ -88,14 +131,20 @@ func loadedFiles(table *lake.Table, sorted *ingest.Sorted) (loaded []broker.Repl
 	return loaded
 }
 
-func commit(batch *lake.Batch, scored *broker.Replay) error {
-	var digests []uint64
-	for _, file := range scored.Files {
-		digests = append(digests, file.Digests...)
-	}
-	err := batch.CommitFiles(digests)
+func (s *Scorer) commit(batch *lake.Batch, scored *broker.Replay) error {
+	err := batch.CommitFiles(digestsOf(scored))
 	if errors.Is(err, lake.ErrConflict) {
 		return fmt.Errorf("%w to add some of these rides: run this again for the rest", err)
 	}
+	if err == nil && batch.Repeats > 0 {
+		s.Notef("%s of these rides were already in the lake", humanize.Comma(batch.Repeats))
+	}
 	return err
+}
+
+func digestsOf(scored *broker.Replay) (digests []uint64) {
+	for _, file := range scored.Files {
+		digests = append(digests, file.Digests...)
+	}
+	return digests
 }

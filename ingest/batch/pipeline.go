@@ -34,6 +34,7 @@ type pipeline struct {
 	operators *operators.Pipeline
 	inputs    *ingest.Inputs
 	predicted func(*event.Prediction) error
+	rejected  func(*ingest.BadRow) error
 
 	packer  operators.Packer
 	batches [2]operators.Batch
@@ -58,6 +59,7 @@ func newPipeline(
 		operators: operators.NewPipeline(config, nil, reference, scorer),
 		inputs:    inputs,
 		predicted: predicted,
+		rejected:  inputs.Reject,
 		origins:   map[event.Position]origin{},
 	}
 	p.operators.Reports = &report.Set{} // Nothing could read them.
@@ -65,6 +67,12 @@ func newPipeline(
 		p.operators.AddLane(position(side, 0))
 	}
 	return p
+}
+
+// newJoin is a pipeline of which only the join is wanted. An empty atlas and an empty model
+// add nothing to a ride, at little cost.
+func newJoin(inputs *ingest.Inputs, joined func(*event.Prediction) error) *pipeline {
+	return newPipeline(inputs, &atlas.Atlas{}, &model.Model{}, joined)
 }
 
 func position(side event.Side, offset int64) event.Position {
@@ -158,7 +166,7 @@ func (p *pipeline) reject(out *operators.Output, reported map[[2]int]bool) error
 	if strings.Contains(out.Reject.Record, `"medallion":"`+event.MadeUpPrefix) {
 		cause = "an earlier file has a row with the same values"
 	}
-	return p.inputs.Reject(&ingest.BadRow{
+	return p.rejected(&ingest.BadRow{
 		File:     p.inputs.Sources[from.source].Name,
 		Line:     from.line,
 		Cause:    cause,

@@ -5,8 +5,6 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest"
-	"github.com/tipstream/tipstream/operators/atlas"
-	"github.com/tipstream/tipstream/operators/model"
 )
 
 // Rides calls visit with each ride as its files give it: whole rows in the order of their files,
@@ -23,8 +21,7 @@ func Rides(ctx context.Context, inputs *ingest.Inputs, visit func(*event.Ride) e
 	}
 
 	times := exactTimes{}
-	// Only the join is wanted. An empty atlas and an empty model add nothing to a ride, at little cost.
-	join := newPipeline(inputs, &atlas.Atlas{}, &model.Model{}, func(joined *event.Prediction) error {
+	join := newJoin(inputs, func(joined *event.Prediction) error {
 		times.restore(joined)
 		return visit(&joined.Ride)
 	})

@@ -1,5 +1,7 @@
 package lake
 
+import "unique"
+
 // action is one line of a commit, or one row of a checkpoint of the log.
 type action struct {
 	Protocol *protocol    `json:"protocol,omitempty" parquet:"protocol,optional"`
@@ -48,8 +50,10 @@ type addFile struct {
 	Stats            string            `json:"stats"            parquet:"stats,optional"`
 	Tags             map[string]string `json:"tags,omitempty"   parquet:"tags,optional"`
 
-	knownPickups *period // see pickups
-	own          ownSet  // known only of a file that this process wrote
+	rows        int64
+	pickups     period // all of its rides began in it
+	sharedStats unique.Handle[string]
+	own         ownSet // known only of a file that this process wrote
 }
 
 type removeFile struct {

@@ -3,11 +3,10 @@ package lake
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"os"
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // Batch is rides on their way into the table. None is part of it until the
@@ -24,6 +23,8 @@ type Batch struct {
 	source  Source
 	files   *partitionWriter
 	journal *journal            // of a stream's batch, from its first ride
+	load    *loadWriter         // of a batch of files, if they are recorded
+	reloads bool                // its rides are not looked up, since they take the place of their rows
 	folders map[[2]int64]string // by year and month
 
 	revisions map[string]*revisions // by month, those that are in no file yet
@@ -31,6 +32,7 @@ type Batch struct {
 	rewrites  map[string]*rewrite   // by the original's path
 
 	tails      map[Source]int64    // names the stream's lost tails, as they were when the batch began
+	tailsFound bool                // and so the next two are set
 	tailFiles  []string            // in order, those that are still there
 	tailIsGone bool                // the file of one has been deleted
 	checked    map[string][]string // by month, the files that its rides were looked up in
@@ -39,7 +41,7 @@ type Batch struct {
 
 // Begin starts a batch of rides from a source.
 func (t *Table) Begin(source Source) *Batch {
-	b := &Batch{
+	return &Batch{
 		table:     t,
 		source:    source.normal(),
 		files:     newPartitionWriter(t, fileRows, t.own()),
@@ -50,23 +52,18 @@ func (t *Table) Begin(source Source) *Batch {
 		checked:   map[string][]string{},
 		lookups:   map[string]*lookup{},
 	}
-	for _, tail := range slices.Sorted(maps.Values(b.tails)) {
-		if exists(t.tailPath(tail)) {
-			b.tailFiles = append(b.tailFiles, t.tailPath(tail))
-		} else {
-			b.tailIsGone = true
-		}
-	}
-	return b
 }
 
 // folderOf names the partition of a ride.
 func (b *Batch) folderOf(ride *event.Prediction) string {
-	month := [2]int64{ride.From.Year.Value, ride.From.Month.Value}
-	folder, ok := b.folders[month]
+	return b.folderAt(ride.From.Year.Value, ride.From.Month.Value)
+}
+
+func (b *Batch) folderAt(year, month int64) string {
+	folder, ok := b.folders[[2]int64{year, month}]
 	if !ok {
-		folder = fmt.Sprintf("%s=%d/%s=%d", partitionColumns[0], month[0], partitionColumns[1], month[1])
-		b.folders[month] = folder
+		folder = fmt.Sprintf("%s=%d/%s=%d", partitionColumns[0], year, partitionColumns[1], month)
+		b.folders[[2]int64{year, month}] = folder
 	}
 	return folder
 }
@@ -92,7 +89,7 @@ func (b *Batch) add(ride *event.Prediction) error {
 	month := b.folderOf(ride)
 	lost, err := b.isInLostTail(ride.ID)
 	landed := lost
-	if err == nil && !lost {
+	if err == nil && !lost && !b.reloads {
 		landed, err = b.hasLanded(month, ride.ID)
 	}
 	if err != nil {
@@ -109,6 +106,12 @@ func (b *Batch) add(ride *event.Prediction) error {
 	return nil
 }
 
+// Has reports whether the table has a ride.
+func (b *Batch) Has(ride *event.Prediction) (bool, error) {
+	has, err := b.hasLanded(b.folderOf(ride), ride.ID)
+	return has, b.table.explain(err)
+}
+
 func (b *Batch) startJournal() (err error) {
 	if b.journal == nil {
 		b.journal, err = b.table.createJournal()
@@ -122,13 +125,16 @@ func (b *Batch) commit(operation string, tags map[string]string, actions []actio
 	if err := b.applyRevisions(); err != nil {
 		return b.table.explain(err)
 	}
-	if len(b.rewrites) > 0 {
+	if len(b.rewrites) > 0 && operation == write {
 		operation = merge
 	}
 	actions = append(actions, b.rewriteActions()...)
 	for _, file := range b.files.done {
 		file.DataChange, file.Tags = operation != optimize, withTags(file.Tags, tags)
 		actions = append(actions, action{Add: file})
+	}
+	if err := b.table.checkAdded(actions); err != nil {
+		return b.table.explain(err)
 	}
 	err := b.table.commit(operation, actions, func() error {
 		if !valid() {
@@ -137,43 +143,47 @@ func (b *Batch) commit(operation string, tags map[string]string, actions []actio
 		if err := b.checkRewrites(); err != nil {
 			return err
 		}
-		if err := b.table.checkAdded(actions); err != nil {
-			return err
+		if slices.ContainsFunc(actions, b.table.addsRemovedFile) {
+			return ErrConflict
 		}
 		return b.checkOverlap()
 	})
 	if err == nil {
 		b.table.followRewrites(b.rewrites)
 	}
-	if err == nil || errors.Is(err, errUncertain) {
-		b.files.done, b.journal = nil, nil // The log may name them.
+	if err == nil || errors.Is(err, storage.ErrUncertain) {
+		b.files.done, b.journal, b.load = nil, nil, nil // The log may name them.
 		clear(b.rewrites)
 	}
 	return b.table.explain(err)
 }
 
-// checkAdded fails if a file that some actions add is not there.
+// checkAdded fails if a file that some actions add is not there, as after a VACUUM that spared nothing.
 func (t *Table) checkAdded(actions []action) error {
 	for _, a := range actions {
 		if a.Add == nil {
 			continue
 		}
-		if _, err := os.Stat(t.filePath(a.Add.Path)); err != nil {
-			return fmt.Errorf("a new file has gone: %w", err)
+		if _, err := storage.Stat(t.ctx, t.filePath(a.Add.Path)); err != nil {
+			return fmt.Errorf("looking for a new file: %w", err)
 		}
 	}
 	return nil
 }
 
+// addsRemovedFile reports whether [Forget] has taken a new file for a crash's leftover.
+func (t *Table) addsRemovedFile(a action) bool { return a.Add != nil && t.removed[a.Add.Path] != nil }
+
 // Abort removes the files of a batch, unless it was committed.
 func (b *Batch) Abort() {
 	b.files.discard()
-	for _, r := range b.rewrites {
-		b.table.removeFiles(r.copies...)
+	b.dropRewrites()
+	if b.load != nil {
+		b.load.discard()
+		b.load = nil
 	}
-	clear(b.rewrites)
 	if b.journal != nil {
-		discard(b.journal.file)
+		b.journal.discard()
 		b.journal = nil
 	}
 }

@@ -43,7 +43,7 @@ func requireRows(t *testing.T, dir string, want ...*event.Prediction) {
 	t.Helper()
 	var got []*event.Prediction
 	for _, file := range open(t, dir, Latest).Files() {
-		require.NoError(t, table.ReadParquet(file, allOwn.withUsual(), func(ride *event.Prediction) error {
+		require.NoError(t, ReadRows(t.Context(), file, allOwn.withUsual(), func(ride *event.Prediction) error {
 			got = append(got, new(*ride))
 			return nil
 		}))
@@ -66,7 +66,7 @@ func TestOwnColumnsComeWithTheFirstRideThatHasThem(t *testing.T) {
 	require.NoError(t, commitRides(t, lake, withGarage(rideAt(99, 1), "absent"), rideAt(0, 1)))
 	assert.Empty(t, addedFields(t, dir))
 	assert.NotContains(t, lake.metaData.Configuration, ownKey)
-	require.NoError(t, table.ReadParquetWhole(lake.Files()[0], event.PredictionColumns,
+	require.NoError(t, readWith(t.Context(), lake.Files()[0], table.ReadParquetWhole, event.PredictionColumns,
 		func(*event.Prediction) error { return nil }), "and nor has a file any other column")
 
 	rides := []*event.Prediction{rideAt(1, 0), withRideID(rideAt(2, 0)), rideAt(3, 0)}
@@ -97,7 +97,7 @@ func TestOwnColumnsSurviveCompactionAndCheckpoints(t *testing.T) {
 	}
 	lake := open(t, dir, Latest)
 	require.Less(t, len(lake.Files()), compactAt)
-	require.Positive(t, lake.lastCheckpoint())
+	require.Positive(t, checkpointOf(t, lake))
 	assert.Equal(t, allOwn, lake.own())
 	requireRows(t, dir, rides...)
 }

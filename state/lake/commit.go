@@ -1,24 +1,24 @@
 package lake
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
-	"syscall"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/google/uuid"
+
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // Operations, as the log names them.
 const (
 	write    = "WRITE"
 	merge    = "MERGE"
+	deletion = "DELETE"
 	optimize = "OPTIMIZE"
 )
 
@@ -29,15 +29,15 @@ var errVersionTaken = errors.New("another writer has made this version")
 
 // Refresh reads what other writers have committed, and checks that we may write after them.
 func (t *Table) Refresh() error {
-	if err := t.checkIdentity(); err != nil {
+	hasCommit, err := t.findOwnCommit()
+	if err != nil {
 		return err
 	}
 	id := t.id
-	var err error
-	if t.Version < 0 || !exists(t.commitPath(t.Version)) { // The log may have been trimmed.
-		err = t.load(Latest)
-	} else {
+	if hasCommit {
 		err = t.readCommits(Latest)
+	} else {
+		err = t.load(Latest)
 	}
 	if id != "" && (t.id != id || t.metaData != nil && t.metaData.ID != id) {
 		t.id = id
@@ -51,7 +51,7 @@ func (t *Table) Refresh() error {
 
 // commit makes the next version. If another writer has made it, commit reads
 // that and tries again, for as long as check passes. After any error but
-// errUncertain, the log does not have the actions.
+// [storage.ErrUncertain], the log does not have the actions.
 func (t *Table) commit(operation string, actions []action, check func() error) error {
 	own, sharded := ownAddedBy(actions), slices.ContainsFunc(actions, isOfShard)
 	for {
@@ -67,17 +67,34 @@ func (t *Table) commit(operation string, actions []action, check func() error) e
 		if err := check(); err != nil {
 			return err
 		}
-		info := action{CommitInfo: map[string]any{
-			"timestamp":  t.now().UnixMilli(),
-			"operation":  operation,
-			"engineInfo": "tipstream",
-			"txnId":      uuid.NewString(), // so that no two commits have the same content
-		}}
-		err := t.writeCommit(slices.Concat([]action{info}, t.schemaActions(own, sharded), actions))
+		all := slices.Concat([]action{t.commitInfo(operation, actions)}, t.schemaActions(own, sharded), actions)
+		err := t.writeCommit(all)
+		if err == nil {
+			t.checkpointIfOverdue()
+		}
 		if !errors.Is(err, errVersionTaken) {
 			return err
 		}
 	}
+}
+
+// commitInfo describes a commit. One that removes no file is a blind append, which another
+// engine's DELETE or UPDATE may take as having come after it, and so need not fail for.
+func (t *Table) commitInfo(operation string, actions []action) action {
+	isBlind := !slices.ContainsFunc(actions, func(a action) bool { return a.Remove != nil })
+	parameters := map[string]string{}
+	if operation == write {
+		partitionBy, _ := json.Marshal(partitionColumns) // It has nothing that can fail.
+		parameters["mode"], parameters["partitionBy"] = "Append", string(partitionBy)
+	}
+	return action{CommitInfo: map[string]any{
+		"timestamp":           t.now().UnixMilli(),
+		"operation":           operation,
+		"operationParameters": parameters,
+		"isBlindAppend":       isBlind,
+		"engineInfo":          "tipstream",
+		"txnId":               uuid.NewString(), // so that no two commits have the same content
+	}}
 }
 
 func (t *Table) writeCommit(actions []action) error {
@@ -87,49 +104,28 @@ func (t *Table) writeCommit(actions []action) error {
 			return err
 		}
 	}
-	place := func(from, to string) error {
-		// If the folder is replaced after this check, the file to be linked goes with it.
-		if err := t.checkIdentity(); err != nil {
-			return err
-		}
-		if t.lastCommit != 0 && !exists(t.commitPath(t.Version)) {
-			return errVersionTaken // and since trimmed, so that the link would succeed unseen
-		}
-		return t.linkCommit(from, to, content.Bytes())
-	}
-	err := writeDurably(t.commitPath(t.Version+1), place, func(out *bufio.Writer) error {
-		_, err := out.Write(content.Bytes())
-		return err
-	})
+	file, err := storage.Create(t.ctx, t.commitPath(t.Version+1))
 	if err != nil {
+		return err
+	}
+	defer file.Abort()
+	if _, err := file.Write(content.Bytes()); err != nil {
+		return err
+	}
+	// If a folder on disk is replaced after this check, the file to be linked goes with it.
+	hasCommit, err := t.findOwnCommit()
+	if err != nil {
+		return err
+	}
+	if t.lastCommit != 0 && !hasCommit {
+		return errVersionTaken // and since trimmed, so that the write would succeed unseen
+	}
+	if err := t.place(file); errors.Is(err, fs.ErrExist) {
+		return errVersionTaken
+	} else if err != nil {
 		return err
 	}
 	t.apply(t.Version+1, actions)
 	t.lastCommit = xxhash.Sum64(content.Bytes())
 	return nil
-}
-
-// linkCommit puts a commit in place. On NFS a link may succeed and still report
-// a failure, even that its target exists, so the target decides.
-func (t *Table) linkCommit(from, to string, content []byte) error {
-	failure := t.link(from, to)
-	if failure == nil {
-		return nil
-	}
-	switch there, err := os.ReadFile(to); {
-	case err == nil && bytes.Equal(there, content):
-		return nil
-	case err == nil:
-		return errVersionTaken
-	case errors.Is(err, fs.ErrNotExist) && isRefusal(failure):
-		return failure
-	default: // A link that timed out may yet be made.
-		return fmt.Errorf("%w: %w", errUncertain, failure)
-	}
-}
-
-// isRefusal reports whether a file system has answered that it will not make a link.
-func isRefusal(err error) bool {
-	refusals := []error{fs.ErrPermission, errors.ErrUnsupported, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS}
-	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
 }

@@ -8,36 +8,33 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tipstream/tipstream/state/storage"
 )
 
-func TestALinkThatSucceedsButReportsFailureCommits(t *testing.T) {
-	for _, reported := range []error{syscall.EEXIST, syscall.EIO} {
-		dir := t.TempDir()
-		table := open(t, dir, Latest)
-		table.link = func(from, to string) error {
-			require.NoError(t, os.Link(from, to))
-			return reported
-		}
-		batch := batchFrom(t, table, "s", 0, 10, 2)
-		require.NoError(t, batch.CommitStream(Mark{}, Mark{10, 10}))
-		batch.Abort()
-		assert.Zero(t, table.Version)
-		requireRides(t, open(t, dir, Latest), 10)
+// failWith has a table's commits refused.
+func failWith(table *Table, err error) { table.place = func(*storage.Writer) error { return err } }
+
+// holdBack has a table's next commit end in doubt. It is made when arrive is called.
+func holdBack(t *testing.T, table *Table) (arrive func()) {
+	commit := table.commitPath(table.Version + 1)
+	table.place = func(file *storage.Writer) error {
+		require.NoError(t, file.CommitNew())
+		require.NoError(t, os.Rename(commit, commit+".late"))
+		return storage.ErrUncertain
 	}
+	return func() { require.NoError(t, os.Rename(commit+".late", commit)) }
 }
 
 func TestALinkThatIsMadeLateFindsItsFiles(t *testing.T) {
 	dir := t.TempDir()
 	table := open(t, dir, Latest)
 	land(t, table, 5)
-	table.link = func(from, to string) error {
-		require.NoError(t, os.Link(from, to+".late"))
-		return syscall.ETIMEDOUT
-	}
+	arrive := holdBack(t, table)
 	batch := batchOf(t, table, 5, 10, 1)
-	require.ErrorIs(t, batch.CommitFiles(nil), syscall.ETIMEDOUT)
+	require.ErrorIs(t, batch.CommitFiles(nil), storage.ErrUncertain)
 	batch.Abort()
-	require.NoError(t, os.Rename(table.commitPath(1)+".late", table.commitPath(1)))
+	arrive()
 	requireRides(t, open(t, dir, Latest), 10)
 }
 
@@ -46,7 +43,7 @@ func TestARefusedLinkLeavesNoFiles(t *testing.T) {
 	table := open(t, dir, Latest)
 	land(t, table, 5)
 	before := filesUnder(dir)
-	table.link = func(string, string) error { return syscall.ENOSPC }
+	failWith(table, syscall.ENOSPC)
 	batch := batchFrom(t, table, "s", 5, 10, 1)
 	require.ErrorIs(t, batch.CommitStream(table.mark(whole), Mark{10, 10}), syscall.ENOSPC)
 	batch.Abort()

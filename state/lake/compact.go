@@ -2,7 +2,6 @@ package lake
 
 import (
 	"cmp"
-	"fmt"
 	"path"
 	"slices"
 	"strconv"
@@ -34,7 +33,7 @@ func (t *Table) compactionGroups() (groups [][]*addFile) {
 	byKind := map[kind][]*addFile{}
 	for _, f := range t.files {
 		if t.isWorthMerging(f) {
-			k := kind{path.Dir(f.Path), f.source(), len(strconv.FormatInt(f.rows(), 10)), t.isHot(f)}
+			k := kind{path.Dir(f.Path), f.source(), len(strconv.FormatInt(f.rows, 10)), t.isHot(f)}
 			byKind[k] = append(byKind[k], f)
 		}
 	}
@@ -52,7 +51,7 @@ func (t *Table) isWorthMerging(f *addFile) bool {
 		return false
 	}
 	if t.isHot(f) {
-		return f.rows() < smallHotRows
+		return f.rows < smallHotRows
 	}
 	return f.Size < smallBytes
 }
@@ -75,8 +74,8 @@ func (t *Table) compact(files []*addFile) error {
 	var through uint64
 	columns := t.own().withUsual()
 	for _, f := range files {
-		if err := table.ReadParquetWhole(t.filePath(f.Path), columns, copyRide); err != nil {
-			return fmt.Errorf("%s: %w", f.Path, err)
+		if err := readWith(t.ctx, t.filePath(f.Path), table.ReadParquetWhole, columns, copyRide); err != nil {
+			return err
 		}
 		actions = append(actions, action{Remove: &removeFile{Path: f.Path, DeletionTimestamp: t.now().UnixMilli()}})
 		through = max(through, t.through(f))

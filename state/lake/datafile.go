@@ -1,11 +1,7 @@
 package lake
 
 import (
-	"bufio"
-	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/google/uuid"
@@ -16,46 +12,41 @@ import (
 
 const dataPrefix, dataSuffix = "rides-", ".snappy.parquet"
 
+func isInPartition(name string) bool { return strings.HasPrefix(name, partitionColumns[0]+"=") }
+
 // isOurs tells our data files from those of other writers.
 func isOurs(name string) bool {
-	return strings.HasPrefix(name, partitionColumns[0]+"=") &&
+	return isInPartition(name) &&
 		strings.HasPrefix(path.Base(name), dataPrefix) &&
 		strings.HasSuffix(name, dataSuffix)
 }
 
 // dataFile is a Parquet file that is being written.
 type dataFile struct {
-	month   string // the folder of its partition
-	name    string // as the log has it
-	file    *os.File
-	out     *bufio.Writer
-	rides   table.Writer[event.Prediction]
-	own     ownSet
-	rows    int64
-	pickups period
+	month string // the folder of its partition
+	name  string // as the log has it
+	file  *newFile
+	rides table.Writer[event.Prediction]
+	own   ownSet
+	tally *tally
 }
 
 func (t *Table) createFile(month string, own ownSet) (*dataFile, error) {
-	if err := t.makeFolder(t.filePath(month)); err != nil {
-		return nil, err
-	}
 	name := path.Join(month, dataPrefix+uuid.NewString()+dataSuffix)
-	file, err := os.Create(t.filePath(name))
+	file, err := t.startFile(t.filePath(name))
 	if err != nil {
 		return nil, err
 	}
-	out := bufio.NewWriterSize(file, 64<<10)
-	rides, err := table.NewWriter(out, table.Parquet, own.withUsual())
+	rides, err := table.NewWriter(file, table.Parquet, own.withUsual())
 	if err != nil {
-		discard(file)
+		file.abort()
 		return nil, err
 	}
-	return &dataFile{month: month, name: name, file: file, out: out, rides: rides, own: own, pickups: never}, nil
+	return &dataFile{month, name, file, rides, own, newTally(t.columnsWithStatistics())}, nil
 }
 
 func (f *dataFile) write(ride *event.Prediction) error {
-	f.rows++
-	f.pickups = f.pickups.including(ride.Trip.Pickup)
+	f.tally.add(ride)
 	return f.rides.Write(ride)
 }
 
@@ -64,30 +55,25 @@ func (t *Table) finishFile(f *dataFile) (*addFile, error) {
 	if err := f.rides.Close(); err != nil {
 		return nil, err
 	}
-	if err := closeDurably(f.file, f.out); err != nil {
-		return nil, err
-	}
-	month := t.filePath(f.month)
-	if err := syncDirs(month, filepath.Dir(month), t.dir); err != nil {
-		return nil, err
-	}
-	info, err := os.Stat(f.file.Name())
+	size, err := f.file.finish()
 	if err != nil {
-		return nil, fmt.Errorf("a new file has gone: %w", err)
+		return nil, err
 	}
-	return &addFile{
+	added := &addFile{
 		Path:             f.name,
 		PartitionValues:  table.PartitionValues(f.name),
-		Size:             info.Size(),
+		Size:             size,
 		ModificationTime: t.now().UnixMilli(),
-		Stats:            encodeStatistics(f.rows, f.pickups),
+		Stats:            f.tally.encode(),
 		own:              f.own,
-	}, nil
+	}
+	added.readStatistics()
+	return added, nil
 }
 
-// removeFiles removes files that no commit names. One that it cannot is swept up later.
+// removeFiles removes files that no commit names.
 func (t *Table) removeFiles(files ...*addFile) {
 	for _, f := range files {
-		_ = os.Remove(t.filePath(f.Path))
+		t.discard(t.filePath(f.Path))
 	}
 }

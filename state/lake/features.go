@@ -58,6 +58,9 @@ func (t *Table) checkWritable() error {
 			return t.unwritable(err)
 		}
 	}
+	if t.anyZone {
+		return nil
+	}
 	return t.CheckZone()
 }
 
@@ -69,7 +72,7 @@ func (t *Table) unwritable(cause error) error {
 func (t *Table) checkRevisable() error {
 	const key = "delta.appendOnly"
 	if strings.EqualFold(t.metaData.Configuration[key], "true") {
-		return fmt.Errorf("the lake %s: %w: a ride has been revised, but %s is true: set it to false",
+		return fmt.Errorf("the lake %s: %w: a ride is to be revised or removed, but %s is true: set it to false",
 			t.dir, ErrUnwritable, key)
 	}
 	return nil

@@ -103,16 +103,16 @@ func TestATrimmedLogIsNoReplacement(t *testing.T) {
 	assert.Equal(t, busy.mark(whole), mark)
 }
 
-func TestAddressesWithASchemeAreRefused(t *testing.T) {
+func TestAddressesWithAnotherSchemeAreRefused(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, address := range []string{"s3://bucket/x", "s3:/bucket/x", "file:///lake", "AZBLOB://a", "git+ssh://a"} {
+	for _, address := range []string{"gs://bucket/x", "gs:/bucket/x", "file:///lake", "git+ssh://a"} {
 		_, err := Open(address, Latest)
 		require.ErrorContains(t, err, "addresses are not supported", address)
 		_, err = Identify(address, true)
 		require.ErrorContains(t, err, "addresses are not supported", address)
 	}
-	assert.Equal(t, []string{"."}, filesUnder("."))
-	for _, path := range []string{`C:\lake`, "C:/lake", "c://lake", "lake", "./s3://x", "/data/a:/b", "at:noon"} {
+	assert.Empty(t, filesUnder("."))
+	for _, path := range []string{`C:\lake`, "C:/lake", "c://lake", "lake", "s3://bucket/x", "azblob://a", "./s3://x", "/data/a:/b", "at:noon"} {
 		assert.NoError(t, CheckPath(path), path)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"os"
-	"runtime"
 	"slices"
 	"sort"
 	"sync"
@@ -57,14 +56,11 @@ func compareIDs(a, b event.ID) int { return bytes.Compare(a[:], b[:]) }
 func newIDSet(source idSource, runLength int) (*idSet, error) {
 	sorting.Lock()
 	defer sorting.Unlock()
-	file, err := os.CreateTemp("", "tipstream-ids-")
+	file, err := createScratch("ids")
 	if err != nil {
 		return nil, err
 	}
 	s := &idSet{file: file}
-	if os.Remove(file.Name()) != nil { // Windows keeps an open file.
-		runtime.AddCleanup(s, discard, file)
-	}
 	var run []event.ID
 	err = source(func(id *event.ID) error {
 		run = append(run, *id)

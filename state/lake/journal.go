@@ -8,10 +8,9 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // privateFolder holds our files that are not Delta's. VACUUM leaves a name with an underscore alone.
@@ -19,7 +18,7 @@ const privateFolder = "_tipstream"
 
 const journalPrefix = "landed-"
 
-func (t *Table) privatePath(name string) string { return filepath.Join(t.dir, privateFolder, name) }
+func (t *Table) privatePath(name string) string { return storage.Join(t.dir, privateFolder, name) }
 
 func (t *Table) journalPath(name int64) string {
 	return t.privatePath(fmt.Sprintf("%s%016x.ids", journalPrefix, name))
@@ -34,9 +33,10 @@ func newName() int64 { return 1 + rand.Int64N(math.MaxInt64) }
 // The commit names its journal, and each journal names the one before. So a
 // journal whose commit failed is never read.
 type journal struct {
-	name int64
-	file *os.File
-	out  *bufio.Writer
+	name     int64
+	table    *Table
+	file     *newFile
+	finished bool
 }
 
 type journalHeader struct {
@@ -44,75 +44,85 @@ type journalHeader struct {
 	After, Through uint64
 }
 
-var journalHeaderBytes = binary.Size(journalHeader{})
+var journalHeaderBytes = int64(binary.Size(journalHeader{}))
 
 func (t *Table) createJournal() (*journal, error) {
-	if err := t.makeFolder(t.privatePath("")); err != nil {
-		return nil, err
-	}
 	name := newName()
-	file, err := os.Create(t.journalPath(name))
+	file, err := t.startFile(t.journalPath(name))
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{name: name, file: file, out: bufio.NewWriterSize(file, 64<<10)}
-	_, err = j.out.Write(make([]byte, journalHeaderBytes))
-	return j, err
+	_, err = file.Write(make([]byte, journalHeaderBytes))
+	return &journal{name: name, table: t, file: file}, err
 }
 
 func (j *journal) add(id *event.ID) error {
-	_, err := j.out.Write(id[:])
+	_, err := j.file.Write(id[:])
 	return err
 }
 
 // finish fills in the header, and makes the journal durable.
 func (j *journal) finish(header journalHeader) error {
-	if err := j.out.Flush(); err != nil {
+	if err := j.file.Flush(); err != nil {
 		return err
 	}
-	if err := binary.Write(io.NewOffsetWriter(j.file, 0), binary.LittleEndian, header); err != nil {
+	if err := binary.Write(io.NewOffsetWriter(j.file.draft, 0), binary.LittleEndian, header); err != nil {
 		return err
 	}
-	if err := closeDurably(j.file, j.out); err != nil {
-		return err
-	}
-	return syncDirs(filepath.Dir(j.file.Name()))
+	_, err := j.file.finish()
+	j.finished = err == nil
+	return err
 }
 
-func readJournalHeader(path string) (header journalHeader, err error) {
-	file, err := os.Open(path)
+func (j *journal) discard() {
+	j.file.abort()
+	if j.finished {
+		j.table.discard(j.table.journalPath(j.name))
+	}
+}
+
+func (t *Table) readJournalHeader(address string) (header journalHeader, err error) {
+	file, err := storage.Open(t.ctx, address)
 	if err != nil {
 		return header, err
 	}
 	defer file.Close()
-	if err := binary.Read(file, binary.LittleEndian, &header); err != nil {
-		return header, fmt.Errorf("%s is damaged, and can be deleted: %w", path, err)
+	return header, explainShortRead(address, binary.Read(file, binary.LittleEndian, &header))
+}
+
+func explainShortRead(address string, err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%s is damaged, and can be deleted: %w", address, err)
 	}
-	return header, nil
+	return err
 }
 
 // idsInFile reads the ids that follow a header of some bytes.
-func idsInFile(path string, header int) idSource {
+func (t *Table) idsInFile(address string, header int64) idSource {
 	return func(visit func(*event.ID) error) error {
-		file, err := os.Open(path)
+		file, err := storage.Open(t.ctx, address)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		in := bufio.NewReaderSize(file, 64<<10)
-		if _, err := in.Discard(header); err != nil {
+		if _, err := file.Seek(header, io.SeekStart); err != nil {
 			return err
 		}
-		var id event.ID
-		for {
-			if _, err := io.ReadFull(in, id[:]); errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return fmt.Errorf("%s is damaged, and can be deleted: %w", path, err)
-			}
-			if err := visit(&id); err != nil {
-				return err
-			}
+		return explainShortRead(address, readIDs(file, visit))
+	}
+}
+
+func readIDs(from io.Reader, visit func(*event.ID) error) error {
+	in := bufio.NewReaderSize(from, 64<<10)
+	var id event.ID
+	for {
+		if _, err := io.ReadFull(in, id[:]); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := visit(&id); err != nil {
+			return err
 		}
 	}
 }

@@ -1,8 +1,8 @@
 package lake
 
 import (
+	"context"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,11 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parquet-go/parquet-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // whole is a stream with one shard.
@@ -52,16 +52,13 @@ func rideOf(n, month int64) *event.Prediction {
 // numbers returns the numbers of a table's rides, in order.
 func numbers(t *testing.T, table *Table) []int64 {
 	t.Helper()
-	type row struct {
-		N int64 `parquet:"passenger_count,optional"`
-	}
 	var got []int64
 	for _, file := range table.Files() {
-		rows, err := parquet.ReadFile[row](file)
+		err := ReadRows(t.Context(), file, event.PredictionColumns.Only("passenger_count"), func(ride *event.Prediction) error {
+			got = append(got, ride.Trip.Passengers.Value)
+			return nil
+		})
 		require.NoError(t, err)
-		for _, r := range rows {
-			got = append(got, r.N)
-		}
 	}
 	slices.Sort(got)
 	return got
@@ -98,17 +95,29 @@ func setProperties(t *testing.T, dir string, properties map[string]string) {
 
 // filesUnder returns the names of all that is in a folder.
 func filesUnder(dir string) (names []string) {
-	_ = filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {
-		if err == nil {
-			names = append(names, name)
-		}
+	_ = storage.Walk(context.Background(), dir, func(entry storage.Info) error {
+		names = append(names, entry.Address)
 		return nil
 	})
 	return names
 }
 
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func checkpointOf(t *testing.T, table *Table) int64 {
+	version, err := table.lastCheckpoint()
+	require.NoError(t, err)
+	return version
+}
+
 func TestABatchIsWholeOrAbsent(t *testing.T) {
-	dir := t.TempDir()
+	onEachStore(t, "", testWholeOrAbsent)
+}
+
+func testWholeOrAbsent(t *testing.T, dir string) {
 	table := open(t, dir, Latest)
 	require.NoError(t, batchOf(t, table, 0, 100, 7).CommitFiles([]uint64{1}))
 	batchOf(t, table, 100, 200, 7) // as a crash leaves it
@@ -137,7 +146,10 @@ func TestOverlappingSourcesAddEachRideOnce(t *testing.T) {
 }
 
 func TestWritersThatRaceAddEachRideOnce(t *testing.T) {
-	dir := t.TempDir()
+	onEachStore(t, "", testRacingWriters)
+}
+
+func testRacingWriters(t *testing.T, dir string) {
 	var writers sync.WaitGroup
 	for range 3 {
 		table := open(t, dir, Latest)
@@ -167,7 +179,7 @@ func TestALongLifeLeavesFewFiles(t *testing.T) {
 	requireRides(t, open(t, dir, 4), 15)
 	assert.Equal(t, table.files, open(t, dir, Latest).files)
 
-	require.NoError(t, os.WriteFile(table.checkpointPath(table.lastCheckpoint()), []byte("damaged"), 0o600))
+	require.NoError(t, os.WriteFile(table.checkpointPath(checkpointOf(t, table)), []byte("damaged"), 0o600))
 	requireRides(t, open(t, dir, Latest), 360)
 
 	now = now.Add(week + time.Hour)

@@ -1,25 +1,25 @@
-// Package lake keeps settled rides in a Delta Lake table on a local disk.
+// Package lake keeps settled rides in a Delta Lake table, on a disk or in an object store.
 //
 // Any number of processes may read and write one table. A commit is a new file in
-// its log, which is synced and then linked into place, so it either exists whole
-// or not at all, and of two with one version only one does.
+// its log, which is written only if there is none of its name, so it either exists
+// whole or not at all, and of two with one version only one does.
 package lake
 
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // Table is one version of the lake. It is not safe for concurrent use.
@@ -27,39 +27,50 @@ type Table struct {
 	// Version is -1 until the first commit.
 	Version int64
 
-	dir        string
-	anyTable   bool // it is only listed, so another program may have made it
-	id         string
-	lastCommit uint64 // the hash of the version's commit, or 0 if that was not read
-	protocol   *protocol
-	metaData   *metaData
-	files      map[string]*addFile
-	removed    map[string]*removeFile
-	txns       map[string]*transaction
-	lookups    map[string]*lookup // by month, or by the name of a file of ids
-	rewound    *Rewind            // by the last Resume
+	ctx          context.Context
+	dir          string // its address
+	anyTable     bool   // it is only listed, so another program may have made it
+	anyZone      bool   // it gains no rides, so its time zone does not matter
+	id           string
+	hasLogFolder bool   // known only while it has no id
+	lastCommit   uint64 // the hash of the version's commit, or 0 if that was not read
+	protocol     *protocol
+	metaData     *metaData
+	files        map[string]*addFile
+	removed      map[string]*removeFile
+	txns         map[string]*transaction
+	lookups      map[string]*lookup // by month, or by the name of a file of ids
+	rewound      *Rewind            // by the last Resume
 
-	now  func() time.Time
-	link func(from, to string) error
+	checkpointed int64 // a version that is known to have a checkpoint, or -1
+	swept        time.Time
+
+	now   func() time.Time
+	place func(commit *storage.Writer) error
 }
 
 // Latest asks [Open] for the newest version.
 const Latest = -1
 
-// Open reads a version of the table in a folder, which need not exist yet.
-func Open(dir string, version int64) (*Table, error) {
-	if err := CheckPath(dir); err != nil {
+// Open reads a version of the table at an address, which need not exist yet.
+func Open(address string, version int64) (*Table, error) {
+	return OpenContext(context.Background(), address, version)
+}
+
+// OpenContext is [Open] with a context, which applies to all that is then done with the table.
+func OpenContext(ctx context.Context, address string, version int64) (*Table, error) {
+	if err := CheckPath(address); err != nil {
 		return nil, err
 	}
-	t := &Table{dir: dir, lookups: map[string]*lookup{}, now: time.Now, link: os.Link}
+	t := &Table{ctx: ctx, dir: address, lookups: map[string]*lookup{}, now: time.Now, place: (*storage.Writer).CommitNew}
 	if err := t.load(version); err != nil {
-		return nil, fmt.Errorf("the lake %s: %w", dir, err)
+		return nil, fmt.Errorf("the lake %s: %w", address, err)
 	}
 	return t, nil
 }
 
 func (t *Table) load(version int64) error {
-	t.Version = -1
+	t.Version, t.checkpointed, t.lastCommit = -1, -1, 0
 	t.files, t.removed, t.txns = map[string]*addFile{}, map[string]*removeFile{}, map[string]*transaction{}
 	if err := t.loadCheckpoint(version); err != nil {
 		return err
@@ -72,32 +83,49 @@ func (t *Table) load(version int64) error {
 		return fmt.Errorf("it has no version %d: the latest is %d", version, t.Version)
 	case version != Latest && t.Version != version:
 		return fmt.Errorf("it has no version %d: its log does not go back that far", version)
-	}
-	if t.Version < 0 {
-		var err error
-		t.id, err = t.reservedID()
-		return err
+	case t.Version < 0:
+		return t.loadUnwritten()
 	}
 	t.id = t.metaData.ID
-	// Going on from before a gap in the log would hide all that follows it.
-	if _, err := os.Stat(t.commitPath(t.Version + 2)); err == nil && version == Latest {
-		if err := t.readCommits(Latest); err != nil || !exists(t.commitPath(t.Version+2)) {
-			return err
-		}
-		return fmt.Errorf("%s is missing from its log: restore that file", filepath.Base(t.commitPath(t.Version+1)))
+	if version != Latest {
+		return nil
 	}
-	return nil
+	return t.checkNoGap()
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+func (t *Table) loadUnwritten() error {
+	id, err := t.reservedID()
+	if err != nil {
+		return err
+	}
+	if t.id = id; id == "" {
+		t.hasLogFolder, err = storage.Exists(t.ctx, t.logPath(""))
+	}
+	return err
+}
+
+// checkNoGap fails if a commit is missing, since going on from before it would hide all that follow.
+func (t *Table) checkNoGap() error {
+	for {
+		version := t.Version
+		if _, err := t.hashCommit(version + 2); err != nil {
+			return unlessAbsent(err)
+		}
+		if err := t.readCommits(Latest); err != nil { // Both may have just been made.
+			return err
+		}
+		if t.Version == version {
+			return fmt.Errorf("%s is missing from its log: restore that file", storage.Base(t.commitPath(version+1)))
+		}
+	}
 }
 
 // Exists reports whether the table has a commit, or a writer that will make one.
-func (t *Table) Exists() bool { return exists(t.logPath("")) }
+func (t *Table) Exists() bool { return t.id != "" || t.hasLogFolder }
 
-func (t *Table) logPath(name string) string { return filepath.Join(t.dir, "_delta_log", name) }
+const logFolder = "_delta_log"
+
+func (t *Table) logPath(name string) string { return storage.Join(t.dir, logFolder, name) }
 
 func (t *Table) commitPath(version int64) string {
 	return t.logPath(fmt.Sprintf("%020d.json", version))
@@ -107,7 +135,7 @@ func (t *Table) commitPath(version int64) string {
 func (t *Table) readCommits(upTo int64) error {
 	for upTo == Latest || t.Version < upTo {
 		path := t.commitPath(t.Version + 1)
-		content, err := os.ReadFile(path)
+		content, err := storage.ReadFile(t.ctx, path)
 		if errors.Is(err, fs.ErrNotExist) {
 			break
 		} else if err != nil {
@@ -117,11 +145,11 @@ func (t *Table) readCommits(upTo int64) error {
 		for line := range bytes.Lines(bytes.TrimSpace(content)) {
 			actions = append(actions, action{})
 			if err := json.Unmarshal(line, &actions[len(actions)-1]); err != nil {
-				return fmt.Errorf("%s is damaged: %w", filepath.Base(path), err)
+				return fmt.Errorf("%s is damaged: %w", storage.Base(path), err)
 			}
 		}
 		if len(actions) == 0 {
-			return fmt.Errorf("%s is damaged: it is empty", filepath.Base(path))
+			return fmt.Errorf("%s is damaged: it is empty", storage.Base(path))
 		}
 		t.apply(t.Version+1, actions)
 		t.lastCommit = xxhash.Sum64(content)
@@ -137,6 +165,7 @@ func (t *Table) apply(version int64, actions []action) {
 		case a.Txn != nil:
 			t.txns[a.Txn.AppID] = a.Txn
 		case a.Add != nil:
+			a.Add.readStatistics()
 			t.files[a.Add.Path] = a.Add
 			delete(t.removed, a.Add.Path)
 		case a.Remove != nil:
@@ -146,7 +175,7 @@ func (t *Table) apply(version int64, actions []action) {
 	}
 }
 
-// Files returns the Parquet files that hold the table's rows.
+// Files returns the addresses of the Parquet files that hold the table's rows.
 func (t *Table) Files() (paths []string) {
 	for _, path := range slices.Sorted(maps.Keys(t.files)) {
 		paths = append(paths, t.filePath(path))
@@ -154,17 +183,10 @@ func (t *Table) Files() (paths []string) {
 	return paths
 }
 
-func (t *Table) filePath(logged string) string {
-	if path, err := url.PathUnescape(logged); err == nil {
-		logged = path
-	}
-	return filepath.Join(t.dir, filepath.FromSlash(logged))
-}
-
 // Rows returns the number of rides in the table.
 func (t *Table) Rows() (rows int64) {
 	for _, file := range t.files {
-		rows += file.rows()
+		rows += file.rows
 	}
 	return rows
 }

@@ -1,12 +1,12 @@
 package lake
 
 import (
-	"fmt"
+	"maps"
 	"path"
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/event/table"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // A stream repeats no ride, and nor does one load of files, but two of them can
@@ -25,6 +25,9 @@ type lookup struct {
 
 // isInLostTail reports whether a ride had landed past a place that the stream has gone back to.
 func (b *Batch) isInLostTail(id event.ID) (bool, error) {
+	if err := b.findTails(); err != nil {
+		return false, err
+	}
 	if len(b.tailFiles) == 0 {
 		return false, nil
 	}
@@ -32,13 +35,34 @@ func (b *Batch) isInLostTail(id event.ID) (bool, error) {
 	if !b.lookups[key].isOpen() {
 		var tails []idSource
 		for _, name := range b.tailFiles {
-			tails = append(tails, idsInFile(name, 0))
+			tails = append(tails, b.table.idsInFile(name, 0))
 		}
 		if err := b.openLookup(key, b.tailFiles, concatIDs(tails)); err != nil {
 			return false, err
 		}
 	}
 	return b.lookups[key].ids.has(id)
+}
+
+// findTails learns, once, which of the stream's lost tails still have their files.
+func (b *Batch) findTails() error {
+	if b.tailsFound {
+		return nil
+	}
+	b.tailFiles = nil
+	for _, tail := range slices.Sorted(maps.Values(b.tails)) {
+		address := b.table.tailPath(tail)
+		switch exists, err := storage.Exists(b.table.ctx, address); {
+		case err != nil:
+			return err
+		case exists:
+			b.tailFiles = append(b.tailFiles, address)
+		default:
+			b.tailIsGone = true
+		}
+	}
+	b.tailsFound = true
+	return nil
 }
 
 // hasLanded reports whether a ride is in the table.
@@ -92,6 +116,10 @@ func (t *Table) followRewrites(rewrites map[string]*rewrite) {
 		if cached == nil || !slices.Contains(cached.files, name) {
 			continue
 		}
+		if r.dropsRows {
+			t.evictLookup(path.Dir(name))
+			continue
+		}
 		files := slices.DeleteFunc(slices.Clone(cached.files), func(other string) bool { return other == name })
 		for _, f := range r.copies {
 			files = append(files, f.Path)
@@ -129,8 +157,8 @@ var idColumn = event.Columns[event.ID]{event.NewColumn("id", func(id *event.ID) 
 func (t *Table) idsInParquet(files []string) idSource {
 	return func(visit func(*event.ID) error) error {
 		for _, name := range files {
-			if err := table.ReadParquet(t.filePath(name), idColumn, visit); err != nil {
-				return fmt.Errorf("%s: %w", t.filePath(name), err)
+			if err := readRows(t, name, idColumn, visit); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -37,9 +37,7 @@ func TestSpilledRidesAreWholeAndBounded(t *testing.T) {
 	assert.Less(t, mostBuffered, spillMemory)
 	assert.Empty(t, batch.files.spill.months, "a month with enough rides gets a file")
 	require.NoError(t, batch.CommitFiles(nil))
-	left, err := os.ReadDir(lake.privatePath(""))
-	require.NoError(t, err)
-	assert.Empty(t, left)
+	assert.NoDirExists(t, lake.privatePath(""))
 
 	require.Len(t, lake.Files(), mostOpen+1)
 	var n int64

@@ -32,7 +32,7 @@ func newPartitionWriter(t *Table, mostRows int64, own ownSet) *partitionWriter {
 		table:    t,
 		mostRows: mostRows,
 		own:      own,
-		spill:    spill{table: t, months: map[string]*spilledMonth{}},
+		spill:    spill{months: map[string]*spilledMonth{}},
 	}
 }
 
@@ -54,7 +54,7 @@ func (w *partitionWriter) write(month string, ride *event.Prediction) error {
 	if err := f.write(ride); err != nil {
 		return err
 	}
-	if f.rows >= w.mostRows {
+	if f.tally.rows >= w.mostRows {
 		return w.finishFile(len(w.open) - 1)
 	}
 	return nil
@@ -122,7 +122,7 @@ func (w *partitionWriter) finish() error {
 
 func (w *partitionWriter) discard() {
 	for _, f := range w.open {
-		discard(f.file)
+		f.file.abort()
 	}
 	w.table.removeFiles(w.done...)
 	w.open, w.done = nil, nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
-	"github.com/tipstream/tipstream/event/table"
 )
 
 // A revision is copy-on-write: the commit that stores the stream's mark also swaps
@@ -24,8 +23,9 @@ const mostRevisions = 50_000
 
 // rewrite is a file of the table, and the copies that are to take its place.
 type rewrite struct {
-	original *addFile
-	copies   []*addFile
+	original  *addFile
+	copies    []*addFile
+	dropsRows bool
 }
 
 // Replace has a ride take the place of its row, which is in the table or earlier in the batch.
@@ -76,7 +76,7 @@ func (b *Batch) reviseMonth(month string, pending *revisions) error {
 			return err
 		}
 		if copies != nil {
-			b.rewrites[f.Path] = &rewrite{f, copies}
+			b.rewrites[f.Path] = &rewrite{original: f, copies: copies}
 		}
 	}
 	return nil
@@ -104,7 +104,7 @@ func (b *Batch) reviseUncommitted(files *[]*addFile, month string, pending *revi
 // ride is found, so those of the batch's own source are first, and of those the smallest.
 func (b *Batch) candidates(month string, pending *revisions) (files []*addFile) {
 	for name, f := range b.table.files {
-		if path.Dir(name) == month && b.rewrites[name] == nil && pending.soughtIn(f.pickups()) {
+		if path.Dir(name) == month && b.rewrites[name] == nil && pending.soughtIn(f.pickups) {
 			files = append(files, f)
 		}
 	}
@@ -125,23 +125,23 @@ func (b *Batch) candidates(month string, pending *revisions) (files []*addFile) 
 
 // revise returns the copies of a file, or nil if none of its rows is to be replaced.
 func (t *Table) revise(f *addFile, pending *revisions) (copies []*addFile, err error) {
-	if !pending.soughtIn(f.pickups()) {
+	if !pending.soughtIn(f.pickups) {
 		return nil, nil
 	}
 	stale, pickups := false, never
-	err = table.ReadParquet(t.filePath(f.Path), versionColumns, func(row *version) error {
+	err = readRows(t, f.Path, versionColumns, func(row *version) error {
 		stale = pending.find(row) || stale
 		pickups = pickups.including(row.pickup)
 		return nil
 	})
 	if err == nil {
-		f.knownPickups = &pickups // so that a file with no statistics is not read at every commit
+		f.pickups = pickups // so that a file with no statistics is not read at every commit
 	}
 	if err == nil && stale {
 		copies, err = t.copyInPieces(f, pending.own, pending.apply)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("revising rides in %s: %w", t.filePath(f.Path), err)
+		return nil, fmt.Errorf("revising rides: %w", err)
 	}
 	return copies, nil
 }
@@ -150,17 +150,39 @@ func (t *Table) revise(f *addFile, pending *revisions) (copies []*addFile, err e
 func (b *Batch) rewriteActions() (actions []action) {
 	now := b.table.now()
 	for _, r := range b.rewrites {
-		actions = append(actions, action{Remove: &removeFile{
+		tombstone := &removeFile{
 			Path: r.original.Path, DeletionTimestamp: now.UnixMilli(), DataChange: true,
 			Extended: true, PartitionValues: r.original.PartitionValues, Size: r.original.Size,
-			Tags: revisedAt(nil, now),
-		}})
+		}
+		if !r.dropsRows {
+			tombstone.Tags = revisedAt(nil, now)
+		}
+		actions = append(actions, action{Remove: tombstone})
 		for _, f := range r.copies {
 			f.DataChange = true
 			actions = append(actions, action{Add: f})
 		}
 	}
 	return actions
+}
+
+// dropRows has the batch swap a file for a copy without some rows, which are marked by their places.
+func (b *Batch) dropRows(f *addFile, dropped []bool) (err error) {
+	r := &rewrite{original: f, dropsRows: true}
+	if slices.Contains(dropped, false) {
+		r.copies, err = b.table.copyFile(f, copying{mostRows: fileRows, dropped: dropped})
+	}
+	if err == nil {
+		b.rewrites[f.Path] = r
+	}
+	return err
+}
+
+func (b *Batch) dropRewrites() {
+	for _, r := range b.rewrites {
+		b.table.removeFiles(r.copies...)
+	}
+	clear(b.rewrites)
 }
 
 // checkRewrites fails unless the table still has each original, and lets it be removed.

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/table"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // rideAt returns a revision of a numbered ride. Rides begin a second apart, and the tip tells the revision.
@@ -59,7 +62,7 @@ func requireRevisions(t *testing.T, dir string, rides int64, want map[int64]int6
 	lake, got := open(t, dir, Latest), map[int64]int64{}
 	requireRides(t, lake, rides)
 	for _, file := range lake.Files() {
-		require.NoError(t, table.ReadParquet(file, event.PredictionColumns, func(ride *event.Prediction) error {
+		require.NoError(t, ReadRows(t.Context(), file, event.PredictionColumns, func(ride *event.Prediction) error {
 			if n := ride.Trip.Passengers.Value; ride.Revision.Valid {
 				got[n] = ride.Revision.Value
 				require.Equal(t, rideAt(n, got[n]), ride)
@@ -71,8 +74,7 @@ func requireRevisions(t *testing.T, dir string, rides int64, want map[int64]int6
 }
 
 func dataFilesIn(dir string) []string {
-	files, _ := filepath.Glob(filepath.Join(dir, "*", "*", "*.parquet")) // The pattern is valid.
-	return files
+	return slices.DeleteFunc(filesUnder(dir), func(name string) bool { return !strings.HasSuffix(name, dataSuffix) })
 }
 
 func TestARevisionReplacesItsRowWhereverThatIs(t *testing.T) {
@@ -165,36 +167,36 @@ func TestRevisionsSurviveACommitOfUnknownOutcome(t *testing.T) {
 	lake := open(t, dir, Latest)
 	send(t, lake, 0, 10, nil)
 	before := filesUnder(dir)
-	lake.link = func(string, string) error { return syscall.ENOSPC }
+	failWith(lake, syscall.ENOSPC)
 	commit, _ := begin(t, lake, 10, 20, revised{{5, 1}, {15, 1}})
 	require.ErrorIs(t, commit(), syscall.ENOSPC)
 	assert.Equal(t, before, filesUnder(dir))
 
-	lake.link = func(from, to string) error {
-		require.NoError(t, os.Link(from, to+".late"))
-		return syscall.ETIMEDOUT
-	}
+	arrive := holdBack(t, lake)
 	commit, _ = begin(t, lake, 10, 20, revised{{5, 1}, {15, 1}})
-	require.ErrorIs(t, commit(), errUncertain)
+	require.ErrorIs(t, commit(), storage.ErrUncertain)
 	requireRevisions(t, dir, 10, map[int64]int64{})
 
 	again, _ := begin(t, open(t, dir, Latest), 10, 20, revised{{5, 1}, {15, 1}})
-	require.NoError(t, os.Rename(lake.commitPath(1)+".late", lake.commitPath(1)))
+	arrive()
 	require.ErrorIs(t, again(), ErrConflict)
 	requireRevisions(t, dir, 20, map[int64]int64{5: 1, 15: 1})
 }
 
 func TestARevisionAndACompactionThatRaceLoseNothing(t *testing.T) {
-	dir := t.TempDir()
+	onEachStore(t, "", testRevisionAndCompaction)
+}
+
+func testRevisionAndCompaction(t *testing.T, dir string) {
 	lake := open(t, dir, Latest)
 	for from := int64(0); from < 100; from += 10 {
 		send(t, lake, from, from+10, nil)
 	}
 	stale := open(t, dir, Latest)
-	lake.link = func(from, to string) error {
-		lake.link = os.Link
+	lake.place = func(file *storage.Writer) error {
+		lake.place = (*storage.Writer).CommitNew
 		require.NoError(t, open(t, dir, Latest).Maintain())
-		return os.Link(from, to)
+		return file.CommitNew()
 	}
 	commit, _ := begin(t, lake, 0, 0, revised{{5, 1}})
 	require.ErrorIs(t, commit(), ErrConflict)
@@ -229,7 +231,7 @@ func TestALargeFileIsRewrittenOnceAndMergedWhenItHasCooled(t *testing.T) {
 	// Only the piece that holds the ride is opened.
 	others := map[string]string{}
 	for _, f := range lake.files {
-		if f.pickups().last < rideAt(rides-1, 0).Trip.Pickup.Seconds() {
+		if f.pickups.last < rideAt(rides-1, 0).Trip.Pickup.Seconds() {
 			others[lake.filePath(f.Path)] = lake.filePath(f.Path) + ".hidden"
 		}
 	}
@@ -273,13 +275,13 @@ func TestABatchHoldsABoundedNumberOfRevisions(t *testing.T) {
 
 func TestShuffledRevisionsWithCrashesAndRewinds(t *testing.T) {
 	for seed := range uint64(3) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+		onEachStore(t, fmt.Sprint("seed ", seed), func(t *testing.T, dir string) {
 			type step struct {
 				from, to  int64
 				revisions revised
 				after     uint64
 			}
-			dir, random := t.TempDir(), rand.New(rand.NewPCG(seed, 1))
+			random := rand.New(rand.NewPCG(seed, 1))
 			lake, want := open(t, dir, Latest), map[int64]int64{}
 			var steps []step
 			for rides := int64(0); len(steps) < 25; rides = steps[len(steps)-1].to {

@@ -1,14 +1,13 @@
 package lake
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 const tailPrefix = "tail-"
@@ -41,6 +40,9 @@ func (t *Table) Rewound() (Rewind, bool) {
 func (t *Table) Resume(source Source, rewind func(Mark) (uint64, error)) (Mark, error) {
 	source, t.rewound = source.normal(), nil
 	if err := t.Refresh(); err != nil {
+		return Mark{}, err
+	}
+	if err := t.checkStore(); err != nil {
 		return Mark{}, err
 	}
 	if err := t.reserveID(); err != nil {
@@ -128,8 +130,8 @@ func (t *Table) commitRewind(source Source, to uint64, bound int64) error {
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errUncertain) {
-		_ = os.Remove(t.tailPath(tail)) // or else it is swept up later
+	if err != nil && !errors.Is(err, storage.ErrUncertain) {
+		t.discard(t.tailPath(tail))
 	}
 	return err
 }
@@ -140,7 +142,7 @@ func (t *Table) landedPast(source Source, sequence uint64) (ids []idSource, jour
 	unjournaled := t.mark(source).Sequence // The ids have all that is after this.
 	journal = t.streamTxn(source, journalTxn)
 	for journal != 0 {
-		header, err := readJournalHeader(t.journalPath(journal))
+		header, err := t.readJournalHeader(t.journalPath(journal))
 		if errors.Is(err, fs.ErrNotExist) {
 			break
 		} else if err != nil {
@@ -149,29 +151,33 @@ func (t *Table) landedPast(source Source, sequence uint64) (ids []idSource, jour
 		if header.Through <= sequence {
 			break
 		}
-		ids = append(ids, idsInFile(t.journalPath(journal), journalHeaderBytes))
+		ids = append(ids, t.idsInFile(t.journalPath(journal), journalHeaderBytes))
 		if header.Through >= unjournaled {
 			unjournaled = header.After
 		}
 		journal = header.Previous
 	}
-	switch tail := t.streamTxn(source, tailTxn); {
-	case tail != 0 && exists(t.tailPath(tail)):
-		ids = append(ids, idsInFile(t.tailPath(tail), 0))
-	case tail != 0: // Any of the stream's files may hold rides of the tail whose file has gone.
-		sequence = 0
-		unjournaled = t.mark(source).Sequence
+	if tail := t.streamTxn(source, tailTxn); tail != 0 {
+		switch exists, err := storage.Exists(t.ctx, t.tailPath(tail)); {
+		case err != nil:
+			return nil, 0, err
+		case exists:
+			ids = append(ids, t.idsInFile(t.tailPath(tail), 0))
+		default: // Any of the source's files may hold rides of the tail whose file has gone.
+			sequence, unjournaled = 0, t.mark(source).Sequence
+		}
 	}
-	if unjournaled > sequence {
-		ids = append(ids, t.idsInParquet(t.filesPast(source, sequence)))
+	if unjournaled <= sequence {
+		return ids, journal, nil
 	}
-	return ids, journal, nil
+	files, err := t.filesPast(source, sequence)
+	return append(ids, t.idsInParquet(files)), journal, err
 }
 
 // filesPast stands in for journals that have expired, or were never written. It
 // returns a stream's files with rides after a sequence, and the files that another
 // program has deleted rides from and not yet vacuumed.
-func (t *Table) filesPast(source Source, sequence uint64) (files []string) {
+func (t *Table) filesPast(source Source, sequence uint64) (files []string, err error) {
 	for name, f := range t.files {
 		if f.source() == source && t.through(f) > sequence {
 			files = append(files, name)
@@ -180,21 +186,30 @@ func (t *Table) filesPast(source Source, sequence uint64) (files []string) {
 	for name, tombstone := range t.removed {
 		// One with no size is from tipstream, which once removed rides in order to land them again.
 		deleted := tombstone.DataChange && tombstone.Size > 0 && tombstone.Tags[revisedTag] == ""
-		if deleted && exists(t.filePath(name)) {
+		if !deleted {
+			continue
+		}
+		if exists, err := storage.Exists(t.ctx, t.filePath(name)); err != nil {
+			return nil, err
+		} else if exists {
 			files = append(files, name)
 		}
 	}
-	return files
+	return files, nil
 }
 
 func (t *Table) writeTail(name int64, ids idSource) error {
-	if err := t.makeFolder(t.privatePath("")); err != nil {
+	file, err := t.startFile(t.tailPath(name))
+	if err != nil {
 		return err
 	}
-	return writeDurably(t.tailPath(name), os.Rename, func(out *bufio.Writer) error {
-		return ids(func(id *event.ID) error {
-			_, err := out.Write(id[:])
-			return err
-		})
+	defer file.abort()
+	err = ids(func(id *event.ID) error {
+		_, err := file.Write(id[:])
+		return err
 	})
+	if err == nil {
+		_, err = file.finish()
+	}
+	return err
 }

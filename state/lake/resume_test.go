@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // holdingUpTo is a stream that has lost all after a sequence.
@@ -58,7 +60,10 @@ func span(from, to int64) (numbers []int64) {
 }
 
 func TestALostTailStaysAndLandsOnce(t *testing.T) {
-	dir := t.TempDir()
+	onEachStore(t, "", testLostTail)
+}
+
+func testLostTail(t *testing.T, dir string) {
 	table := open(t, dir, Latest)
 	for commit := range uint64(25) {
 		land(t, table, 10*(commit+1))
@@ -100,7 +105,7 @@ func TestRidesOfAFailedCommitAreNotTakenAsLanded(t *testing.T) {
 	dir := t.TempDir()
 	table := open(t, dir, Latest)
 	land(t, table, 10)
-	table.link = func(string, string) error { return os.ErrDeadlineExceeded }
+	failWith(table, storage.ErrUncertain)
 	require.Error(t, batchFrom(t, table, "s", 10, 20, 1).CommitStream(table.mark(whole), Mark{20, 20}))
 	rewindTo(t, open(t, dir, Latest), 5)
 	offer(t, dir, 5, 20)

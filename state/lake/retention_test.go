@@ -14,7 +14,7 @@ import (
 func runFor(t *testing.T, table *Table, ahead time.Duration) {
 	t.Helper()
 	table.now = func() time.Time { return time.Now().Add(ahead) }
-	for last := table.lastCheckpoint(); table.lastCheckpoint() == last; {
+	for last := checkpointOf(t, table); checkpointOf(t, table) == last; {
 		land(t, table, table.mark(whole).Sequence+1)
 	}
 }
@@ -57,7 +57,7 @@ func TestARetentionThatCannotBeReadRemovesNothing(t *testing.T) {
 	table.now = func() time.Time { return time.Now().Add(100 * week) }
 	require.ErrorContains(t, table.Maintain(), `"interval 3 months"`)
 	assert.Subset(t, filesUnder(dir), before)
-	assert.Equal(t, table.Version, table.lastCheckpoint())
+	assert.Equal(t, table.Version, checkpointOf(t, table))
 }
 
 func TestCheckpointsKeepOtherWritersTombstonesUntilVacuumed(t *testing.T) {

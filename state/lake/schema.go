@@ -121,8 +121,21 @@ func (t *Table) newMetaData() metaData {
 	return meta
 }
 
+// isolationKey set to WriteSerializable lets other engines' DELETE and UPDATE pass our blind appends.
+const isolationKey = "delta.isolationLevel"
+
+// setDefaults gives a table the properties that other engines need, unless its user has chosen.
+func setDefaults(properties map[string]string) {
+	if properties[isolationKey] == "" {
+		properties[isolationKey] = "WriteSerializable"
+	}
+	if properties[statsColumnsKey] == "" && properties[indexedCountKey] == "" {
+		properties[statsColumnsKey] = strings.Join(skippingColumns, ",")
+	}
+}
+
 // schemaActions returns what a commit of files with some columns needs first: a new table's
-// description, or the columns that an older one lacks.
+// description, or the columns and properties that an older one lacks.
 func (t *Table) schemaActions(own ownSet, sharded bool) (actions []action) {
 	var meta metaData
 	if t.metaData != nil {
@@ -136,6 +149,7 @@ func (t *Table) schemaActions(own ownSet, sharded bool) (actions []action) {
 	if own != t.own() {
 		properties[ownKey] = strings.Join(own.names(), ",")
 	}
+	setDefaults(properties)
 	if sharded {
 		properties[formatKey] = strconv.Itoa(format)
 	}

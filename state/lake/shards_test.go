@@ -29,8 +29,11 @@ func landShard(t *testing.T, table *Table, source Source, held uint64, from, to 
 }
 
 func TestShardsLandAtOnceWhileAnotherTableCompacts(t *testing.T) {
+	onEachStore(t, "", testShardsAtOnce)
+}
+
+func testShardsAtOnce(t *testing.T, dir string) {
 	const shards, commits = 4, 12
-	dir := t.TempDir()
 	var writers sync.WaitGroup
 	for n := range shards {
 		table := open(t, dir, Latest)
@@ -51,7 +54,7 @@ func TestShardsLandAtOnceWhileAnotherTableCompacts(t *testing.T) {
 	assert.LessOrEqual(t, len(keeper.files), shards*(commits-compactAt+1))
 	rows := map[Source]int64{}
 	for _, f := range keeper.files {
-		rows[f.source()] += f.rows()
+		rows[f.source()] += f.rows
 	}
 	assert.Equal(t, map[Source]int64{shard(0, 4): 24, shard(1, 4): 24, shard(2, 4): 24, shard(3, 4): 24}, rows)
 }

@@ -108,11 +108,33 @@ func (t *Table) Loaded(digest uint64) (when time.Time, ok bool) {
 
 // CommitFiles commits a batch that was offered all the rides of some files.
 func (b *Batch) CommitFiles(digests []uint64) error {
-	var actions []action
-	for _, digest := range digests {
-		actions = append(actions, b.table.txn(fileApp(digest), 0))
+	actions, err := b.finishFiles(digests)
+	if err != nil {
+		return b.table.explain(err)
 	}
 	return b.commit(write, nil, actions, func() bool { return true })
+}
+
+// finishFiles makes a batch of files durable, and returns the actions that say which they were.
+func (b *Batch) finishFiles(digests []uint64) ([]action, error) {
+	if err := b.table.checkIdentity(); err != nil {
+		return nil, err
+	}
+	if err := b.files.finish(); err != nil {
+		return nil, err
+	}
+	actions, err := b.load.finish()
+	if err != nil {
+		return nil, err
+	}
+	var number int64
+	if b.load != nil {
+		number = recorded
+	}
+	for _, digest := range digests {
+		actions = append(actions, b.table.txn(fileApp(digest), number))
+	}
+	return actions, nil
 }
 
 // CommitStream commits a batch that was offered the rides between two marks of its stream.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,18 +15,21 @@ import (
 // spillMemory is how many bytes of rides a spill holds before it moves them to disk.
 const spillMemory = 8 << 20
 
-// spill holds rides by month, in memory and then in temporary files.
+// spill holds rides by month, in memory and then in a temporary file.
 type spill struct {
-	table    *Table
 	months   map[string]*spilledMonth
 	buffered int
 	packed   []byte
+
+	file   *os.File // made when it is first needed
+	size   int64
+	unread int64 // of those bytes
 }
 
 // spilledMonth is packed rides, each after its length.
 type spilledMonth struct {
 	rows   int
-	path   string // of the older rides, if any are on disk
+	older  []*io.SectionReader // those on disk
 	buffer []byte
 }
 
@@ -56,33 +58,26 @@ func (s *spill) add(month string, ride *event.Prediction) error {
 	return s.flush()
 }
 
-func (s *spill) flush() error {
-	if err := s.table.makeFolder(s.table.privatePath("")); err != nil {
-		return err
+func (s *spill) flush() (err error) {
+	if s.file == nil {
+		if s.file, err = createScratch("rides"); err != nil {
+			return err
+		}
 	}
 	for _, m := range s.months {
 		if len(m.buffer) == 0 {
 			continue
 		}
-		if m.path == "" {
-			m.path = s.table.privatePath(temporaryName())
-		}
-		if err := appendToFile(m.path, m.buffer); err != nil {
+		if _, err := s.file.Write(m.buffer); err != nil {
 			return err
 		}
-		m.buffer = nil
+		length := int64(len(m.buffer))
+		m.older, m.buffer = append(m.older, io.NewSectionReader(s.file, s.size, length)), nil
+		s.size += length
+		s.unread += length
 	}
 	s.buffered = 0
 	return nil
-}
-
-func appendToFile(path string, content []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
 }
 
 // drain passes a month's rides to visit, in order, and forgets them.
@@ -91,16 +86,12 @@ func (s *spill) drain(month string, visit func(*event.Prediction) error) error {
 	if m == nil {
 		return nil
 	}
-	var source io.Reader = bytes.NewReader(m.buffer)
-	if m.path != "" {
-		file, err := os.Open(m.path)
-		if err != nil {
-			return err
-		}
-		defer discard(file)
-		source = io.MultiReader(file, source)
+	var parts []io.Reader
+	for _, part := range m.older {
+		parts = append(parts, part)
+		s.unread -= part.Size()
 	}
-	in := bufio.NewReaderSize(source, 64<<10)
+	in := bufio.NewReaderSize(io.MultiReader(append(parts, bytes.NewReader(m.buffer))...), 64<<10)
 	for range m.rows {
 		ride, err := s.read(in)
 		if err != nil {
@@ -112,6 +103,9 @@ func (s *spill) drain(month string, visit func(*event.Prediction) error) error {
 	}
 	s.buffered -= len(m.buffer)
 	delete(s.months, month)
+	if s.unread == 0 {
+		s.closeFile()
+	}
 	return nil
 }
 
@@ -129,12 +123,15 @@ func (s *spill) read(in *bufio.Reader) (*event.Prediction, error) {
 	return &ride, nil
 }
 
-func (s *spill) discard() {
-	for _, m := range s.months {
-		if m.path != "" {
-			_ = os.Remove(m.path) // or else it is swept up later
-		}
+func (s *spill) closeFile() {
+	if s.file != nil {
+		_ = s.file.Close() // Nothing more is wanted of it.
 	}
+	s.file, s.size, s.unread = nil, 0, 0
+}
+
+func (s *spill) discard() {
+	s.closeFile()
 	clear(s.months)
 	s.buffered = 0
 }

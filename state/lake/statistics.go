@@ -3,29 +3,111 @@ package lake
 import (
 	"encoding/json"
 	"math"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/tipstream/tipstream/event"
 )
 
+// The table's properties that say which columns have statistics.
+const (
+	statsColumnsKey = "delta.dataSkippingStatsColumns"
+	indexedCountKey = "delta.dataSkippingNumIndexedCols"
+)
+
+const pickupColumn = "pickup_datetime"
+
+// skippingColumns are those that queries filter on, and whose bounds may differ between files.
+var skippingColumns = []string{
+	pickupColumn, "dropoff_datetime", "vendor_id", "cab_type", "payment_type", "passenger_count", "trip_distance",
+	"pickup_location_id", "dropoff_location_id", "fare_amount", "tip_amount", "total_amount",
+	"predicted_tip", "model", "revision",
+}
+
+// The columns that name a driver never have statistics, since the log outlives the rides.
+const medallionColumn, licenseColumn = "medallion", "hack_license"
+
+// columnsWithStatistics follows the table's properties, since engines read no other statistics than those say.
+func (t *Table) columnsWithStatistics() []string {
+	names := slices.Clone(skippingColumns)
+	if listed := t.property(statsColumnsKey); listed != "" {
+		names = strings.FieldsFunc(strings.ToLower(listed), func(r rune) bool { return strings.ContainsRune(",` ", r) })
+	} else if count, err := strconv.Atoi(t.property(indexedCountKey)); err == nil && count >= 0 {
+		fields := t.fields()
+		first := fields[:min(count, len(fields))]
+		names = slices.DeleteFunc(names, func(name string) bool {
+			return !slices.ContainsFunc(first, func(f field) bool { return f.Name == name })
+		})
+	}
+	return slices.DeleteFunc(append(names, pickupColumn), func(name string) bool { // Revisions go by the pickup.
+		return name == medallionColumn || name == licenseColumn || slices.Contains(partitionColumns, name)
+	})
+}
+
+// tally gathers the statistics of a file as it is written.
+type tally struct {
+	rows    int64
+	columns []bounds
+}
+
+func newTally(names []string) *tally {
+	t := &tally{}
+	for i := range event.PredictionColumns {
+		column := &event.PredictionColumns[i]
+		if slices.Contains(names, column.Name) && hasBounds(column.Field(new(event.Prediction))) {
+			t.columns = append(t.columns, bounds{column: column})
+		}
+	}
+	return t
+}
+
+func (t *tally) add(ride *event.Prediction) {
+	t.rows++
+	for i := range t.columns {
+		t.columns[i].add(ride)
+	}
+}
+
+func (t *tally) encode() string {
+	stats := struct {
+		NumRecords int64            `json:"numRecords"`
+		MinValues  map[string]any   `json:"minValues"`
+		MaxValues  map[string]any   `json:"maxValues"`
+		NullCount  map[string]int64 `json:"nullCount"`
+	}{t.rows, map[string]any{}, map[string]any{}, map[string]int64{}}
+	for _, b := range t.columns {
+		stats.NullCount[b.column.Name] = b.nulls
+		if least, greatest, ok := b.encode(); ok {
+			stats.MinValues[b.column.Name], stats.MaxValues[b.column.Name] = least, greatest
+		}
+	}
+	text, _ := json.Marshal(stats) // It has nothing that can fail.
+	return string(text)
+}
+
 // statistics is what the log says of a file's rows, as far as we use it.
 type statistics struct {
-	NumRecords int64       `json:"numRecords"`
-	MinValues  boundValues `json:"minValues,omitzero"`
-	MaxValues  boundValues `json:"maxValues,omitzero"`
+	NumRecords int64             `json:"numRecords"`
+	MinValues  ofPickups[string] `json:"minValues"`
+	MaxValues  ofPickups[string] `json:"maxValues"`
+	NullCount  ofPickups[int64]  `json:"nullCount"`
 }
 
-type boundValues struct {
-	Pickup string `json:"pickup_datetime"`
+type ofPickups[T any] struct {
+	Pickup T `json:"pickup_datetime"`
 }
 
-func (f *addFile) statistics() (stats statistics) {
+// readStatistics fills in what a file's statistics say. The tables of a process share their text.
+func (f *addFile) readStatistics() {
+	var stats statistics
 	_ = json.Unmarshal([]byte(f.Stats), &stats) // Another writer may leave them out.
-	return stats
+	f.rows, f.pickups = stats.NumRecords, stats.pickups()
+	f.sharedStats = unique.Make(f.Stats)
+	f.Stats = f.sharedStats.Value()
 }
-
-func (f *addFile) rows() int64 { return f.statistics().NumRecords }
 
 // period is the first and the last of some pickup times, in seconds on the wall clock.
 type period struct{ first, last int64 }
@@ -42,30 +124,11 @@ func (p period) including(pickup event.Time) period {
 	return period{min(p.first, pickup.Seconds()), max(p.last, pickup.Seconds())}
 }
 
-func encodeStatistics(rows int64, pickups period) string {
-	const layout = "2006-01-02T15:04:05.000"
-	stats := statistics{NumRecords: rows}
-	if pickups != always && pickups != never {
-		stats.MinValues.Pickup = time.Unix(pickups.first, 0).UTC().Format(layout)
-		stats.MaxValues.Pickup = time.Unix(pickups.last, 0).UTC().Format(layout)
-	}
-	text, _ := json.Marshal(stats) // It has nothing that can fail.
-	return string(text)
-}
-
-// pickups returns a period that all the rides of a file began in.
-func (f *addFile) pickups() period {
-	if f.knownPickups == nil {
-		f.knownPickups = new(f.statistics().pickups())
-	}
-	return *f.knownPickups
-}
-
 // pickups does not trust a bound with a zone, which may have been shifted.
 func (s statistics) pickups() period {
 	first, errFirst := time.Parse(time.DateTime, strings.Replace(s.MinValues.Pickup, "T", " ", 1))
 	last, errLast := time.Parse(time.DateTime, strings.Replace(s.MaxValues.Pickup, "T", " ", 1))
-	if errFirst != nil || errLast != nil {
+	if errFirst != nil || errLast != nil || s.NullCount.Pickup > 0 {
 		return always
 	}
 	return period{first.Unix(), last.Unix()}

@@ -2,11 +2,11 @@ package lake
 
 import (
 	"errors"
-	"io/fs"
-	"os"
 	"path"
 	"strings"
 	"time"
+
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // sweep removes our files that have expired. Those of other writers are left to their VACUUM.
@@ -16,40 +16,65 @@ func (t *Table) sweep(expiry expiry) error {
 
 // sweepRemoved removes our files that have long been out of the table. A tombstone
 // stays for as long as its file does, since VACUUM finds files by their tombstones.
-func (t *Table) sweepRemoved(expired time.Time) (failures error) {
+func (t *Table) sweepRemoved(expired time.Time) error {
 	for name, tombstone := range t.removed {
 		if tombstone.DeletionTimestamp >= expired.UnixMilli() {
 			continue
 		}
+		var stays bool
+		var err error
 		if isOurs(name) {
-			failures = errors.Join(failures, os.RemoveAll(t.filePath(name)))
+			err = storage.Remove(t.ctx, t.filePath(name))
+		} else {
+			stays, err = storage.Exists(t.ctx, t.filePath(name))
 		}
-		if _, err := os.Stat(t.filePath(name)); errors.Is(err, fs.ErrNotExist) {
+		if err != nil {
+			return err
+		}
+		if !stays {
 			delete(t.removed, name)
 		}
 	}
-	return failures
+	return nil
 }
 
 // sweepUnlogged removes old journals, and what a crash kept from ever being in the table.
 func (t *Table) sweepUnlogged(expired time.Time) error {
-	tails := map[string]bool{}
-	for app, txn := range t.txns {
-		if strings.HasSuffix(app, tailTxn) {
-			tails[t.tailPath(txn.Version)] = true
-		}
-	}
-	return fs.WalkDir(os.DirFS(t.dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || t.files[name] != nil || t.removed[name] != nil || tails[t.filePath(name)] {
-			return err
-		}
-		temporary := path.Dir(name) == "_delta_log" && strings.HasSuffix(name, temporarySuffix)
-		if !isOurs(name) && !temporary && path.Dir(name) != privateFolder {
+	needed := t.privateFiles()
+	return t.walk(func(name string, file storage.Info) error {
+		if t.files[name] != nil || t.removed[name] != nil || needed[file.Address] || !file.Modified.Before(expired) {
 			return nil
 		}
-		if info, err := entry.Info(); err == nil && info.ModTime().Before(expired) {
-			return os.RemoveAll(t.filePath(name))
+		folder := path.Dir(name)
+		isDraft := storage.IsTemporary(name) && (isInPartition(name) || folder == logFolder || folder == setAsideFolder)
+		if isOurs(name) || isDraft || folder == privateFolder || folder == loadsFolder {
+			return storage.Remove(t.ctx, file.Address)
 		}
 		return nil
+	})
+}
+
+// privateFiles returns those of our files that are not Delta's, and never expire.
+func (t *Table) privateFiles() map[string]bool {
+	needed := map[string]bool{}
+	for app, txn := range t.txns {
+		if strings.HasSuffix(app, tailTxn) {
+			needed[t.tailPath(txn.Version)] = true
+		}
+	}
+	for load := range t.currentLoads() {
+		needed[t.loadRecordPath(load)], needed[t.loadIDsPath(load)] = true, true
+	}
+	return needed
+}
+
+// walk visits each file in the table's folder, with its name from there.
+func (t *Table) walk(visit func(name string, file storage.Info) error) error {
+	return storage.Walk(t.ctx, t.dir, func(entry storage.Info) error {
+		if entry.IsFolder {
+			return nil
+		}
+		name, _ := storage.Rel(t.dir, entry.Address)
+		return visit(name, entry)
 	})
 }

@@ -3,10 +3,17 @@ package lake
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
-// checkpointEvery bounds the commits that Open has to read.
-const checkpointEvery = 20
+const (
+	// checkpointEvery bounds the commits that Open has to read.
+	checkpointEvery = 20
+	// checkpointOverdue is that bound while nobody maintains the table.
+	checkpointOverdue = 5 * checkpointEvery
+	// remoteSweepEvery spares an object store from listing all of the table at each checkpoint.
+	remoteSweepEvery = time.Hour
+)
 
 // Maintain keeps the table quick to open and to query: it merges small files,
 // checkpoints the log, and removes what the table's retention no longer covers.
@@ -15,28 +22,45 @@ func (t *Table) Maintain() error {
 	if err := t.Refresh(); err != nil {
 		return err
 	}
-	var failures error
-	for _, files := range t.compactionGroups() {
-		if err := t.compact(files); err != nil && !errors.Is(err, ErrConflict) {
-			failures = fmt.Errorf("compacting the lake: %w", t.explain(err))
-			break
-		}
+	uncompacted := t.compactAll()
+	if due, err := t.lacksCheckpoint(checkpointEvery); err != nil || !due {
+		return errors.Join(uncompacted, err)
 	}
-	return errors.Join(failures, t.checkpointIfDue())
-}
-
-func (t *Table) checkpointIfDue() error {
-	if t.Version-t.lastCheckpoint() < checkpointEvery {
-		return nil
+	if t.isRemote() && t.now().Sub(t.swept) < remoteSweepEvery {
+		return errors.Join(uncompacted, t.checkpoint())
 	}
+	t.swept = t.now()
 	// A retention that cannot be read removes nothing, and holds up no checkpoint.
 	expiry, unreadable := t.expiry()
 	unswept := t.sweep(expiry)
-	if err := t.checkIdentity(); err != nil {
+	if err := t.checkpoint(); err != nil {
 		return err
 	}
+	return errors.Join(uncompacted, unreadable, unswept, t.trimLog(expiry.log))
+}
+
+func (t *Table) compactAll() error {
+	for _, files := range t.compactionGroups() {
+		if err := t.explain(t.compact(files)); err != nil && !errors.Is(err, ErrConflict) {
+			return fmt.Errorf("compacting the lake: %w", err)
+		}
+	}
+	return nil
+}
+
+func (t *Table) checkpoint() error {
 	if err := t.writeCheckpoint(); err != nil {
 		return fmt.Errorf("checkpointing the lake's log: %w", t.explain(err))
 	}
-	return errors.Join(unreadable, unswept, t.trimLog(expiry.log))
+	return nil
+}
+
+// checkpointIfOverdue follows a commit, which stands whatever becomes of this. Only one writer makes each version.
+func (t *Table) checkpointIfOverdue() {
+	if t.Version%checkpointEvery != 0 {
+		return
+	}
+	if overdue, _ := t.lacksCheckpoint(checkpointOverdue); overdue {
+		_ = t.writeCheckpoint()
+	}
 }

@@ -1,17 +1,15 @@
 package lake
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
+
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // wideSuffix ends the name of a file of ours that also has columns which we do not know.
@@ -19,12 +17,13 @@ import (
 const wideSuffix = ".wide" + dataSuffix
 
 // keepOtherColumns gives the pieces of a file its columns that are not ours, such as a user may add.
-func (t *Table) keepOtherColumns(original *addFile, pieces []*addFile, own ownSet) error {
-	source, err := openRows(t.filePath(original.Path))
+func (t *Table) keepOtherColumns(original *addFile, pieces []*addFile, own ownSet, dropped sieve) error {
+	source, err := t.openRows(t.filePath(original.Path))
 	if err != nil {
 		return err
 	}
 	defer source.close()
+	source.dropped = dropped
 	ours, others := own.withUsual(), parquet.Group{}
 	for _, column := range source.rows.Schema().Fields() {
 		if ours.Index(column.Name()) < 0 {
@@ -44,11 +43,11 @@ func (t *Table) keepOtherColumns(original *addFile, pieces []*addFile, own ownSe
 
 // widen moves a piece to a file in which each row also has some columns of a source's next row.
 func (t *Table) widen(piece *addFile, source *rowSource, others parquet.Group) error {
-	narrow, err := openRows(t.filePath(piece.Path))
+	narrow, err := t.openRows(t.filePath(piece.Path))
 	if err != nil {
 		return err
 	}
-	defer discard(narrow.file)
+	defer t.discard(t.filePath(piece.Path))
 	defer narrow.close()
 	ours, all := parquet.Group{}, parquet.Group{}
 	for _, column := range narrow.rows.Schema().Fields() {
@@ -60,25 +59,17 @@ func (t *Table) widen(piece *addFile, source *rowSource, others parquet.Group) e
 	source.pick(others, wide)
 
 	piece.Path = strings.TrimSuffix(piece.Path, dataSuffix) + wideSuffix
-	file, err := os.Create(t.filePath(piece.Path))
+	file, err := t.startFile(t.filePath(piece.Path))
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	out := bufio.NewWriterSize(file, 64<<10)
-	writer := parquet.NewGenericWriter[any](out, wide, parquet.Compression(&parquet.Snappy))
+	defer file.abort()
+	writer := parquet.NewGenericWriter[any](file, wide, parquet.Compression(&parquet.Snappy))
 	if err := zipRows(writer, narrow, source); err != nil {
 		return err
 	}
-	if err := closeDurably(file, out); err != nil {
-		return err
-	}
-	info, err := os.Stat(file.Name())
-	if err != nil {
-		return err
-	}
-	piece.Size = info.Size()
-	return syncDirs(filepath.Dir(file.Name()))
+	piece.Size, err = file.finish()
+	return err
 }
 
 // zipRows writes each row of left together with the next of right.
@@ -101,22 +92,19 @@ func zipRows(out *parquet.GenericWriter[any], left, right *rowSource) (err error
 
 // rowSource reads the rows of a Parquet file of any schema.
 type rowSource struct {
-	file   *os.File
-	rows   *parquet.GenericReader[any]
-	next   [1]parquet.Row
-	places map[int]int // of the picked columns, in the file and in the schema that they go to
+	file    storage.File
+	rows    *parquet.GenericReader[any]
+	next    [1]parquet.Row
+	dropped sieve
+	places  map[int]int // of the picked columns, in the file and in the schema that they go to
 }
 
-func openRows(path string) (*rowSource, error) {
-	file, err := os.Open(path)
+func (t *Table) openRows(address string) (*rowSource, error) {
+	file, err := storage.Open(t.ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	content, err := parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	content, err := parquet.OpenFile(file, file.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -140,13 +128,11 @@ func (s *rowSource) pick(columns parquet.Group, target *parquet.Schema) {
 
 // appendNext appends values that are valid until the next call.
 func (s *rowSource) appendNext(row parquet.Row) (_ parquet.Row, err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // as the library does on a damaged file
-			err = fmt.Errorf("it is damaged: %v", cause)
+	defer recoverDamage(&err)
+	for skip := true; skip; skip = s.dropped.dropsNext() {
+		if read, err := s.rows.ReadRows(s.next[:]); read == 0 {
+			return nil, errors.Join(io.ErrUnexpectedEOF, err)
 		}
-	}()
-	if read, err := s.rows.ReadRows(s.next[:]); read == 0 {
-		return nil, errors.Join(io.ErrUnexpectedEOF, err)
 	}
 	for _, value := range s.next[0] {
 		if place, picked := s.places[value.Column()]; picked {
