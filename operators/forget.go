@@ -76,12 +76,17 @@ func (j *join) forgetOldest(name queueName, early bool) bool {
 		j.rides.remove(&e)
 		return true
 	}
+	j.keepOnlyID(&e)
+	return true
+}
+
+// keepOnlyID stores just enough of a ride to recognise its records.
+func (j *join) keepOnlyID(e *entry) {
 	for _, side := range event.Sides {
 		e.noteRecord(side, e.halves[side])
 	}
 	j.rides.push(rideIDs, e.rideKey, 0)
 	j.rides.put(&entry{rideKey: e.rideKey, stage: onlyID, seen: e.seen, counted: e.counted})
-	return true
 }
 
 // Forget drops every ride of a pipeline that has no store. None may be waiting or open.

@@ -50,6 +50,9 @@ func (j *join) step() (out *Output, ok bool) {
 	if !ok {
 		return nil, false
 	}
+	if out, ok := j.pairReunited(); ok {
+		return out, true
+	}
 	if out, ok := j.expire(reached); ok {
 		return out, true
 	}

@@ -21,7 +21,7 @@ type Account struct {
 	Duplicate int64 `json:"duplicate"`
 	Unmatched int64 `json:"unmatched"`
 	Waiting   int64 `json:"waiting"`
-	Skipped   int64 `json:"skipped,omitempty"` // tombstones, deletes and header lines, which hold no ride
+	Skipped   int64 `json:"skipped,omitempty"` // tombstones, deletes, header lines and forgotten halves
 
 	// Misplaced counts the records, whatever became of them, that reached
 	// another shard than their medallion belongs to.
@@ -71,6 +71,18 @@ func (a *Account) count(outcome event.Outcome) {
 		a.Revising++
 	default:
 		a.Settling++
+	}
+}
+
+// countRide enters a ride that has been predicted, with its two records, or with a sign of -1 takes it out.
+func (l *Ledger) countRide(isSettled bool, sign int64) {
+	l.Predictions += sign
+	if isSettled {
+		l.Settled += sign
+	}
+	for _, side := range event.Sides {
+		l.Side(side).Read += sign
+		l.Side(side).Joined += sign
 	}
 }
 

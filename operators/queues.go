@@ -160,13 +160,13 @@ func (t *table) advance(c *cursor) (next timer, ok bool) {
 	return next, true
 }
 
-// waitingHalves yields the entries that have a waiting half of one side, oldest first. The loop may change them.
-func (t *table) waitingHalves(side event.Side) iter.Seq[*entry] {
+// waitingIn yields the entries that wait in a queue, oldest first. The loop may change them.
+func (t *table) waitingIn(name queueName) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
-		c := cursor{next: pageKey{queue: queueOf(side)}}
+		c := cursor{next: pageKey{queue: name}}
 		for next, ok := t.advance(&c); ok; next, ok = t.advance(&c) {
 			e := t.get(next.rideKey)
-			if next.heldBy(&e, queueOf(side)) && !yield(&e) {
+			if next.heldBy(&e, name) && !yield(&e) {
 				return
 			}
 			t.spillIfFull()

@@ -84,15 +84,15 @@ func (j *join) checkSettled(id event.ID) {
 func (j *join) dropGivenUp(side event.Side) {
 	left := 0
 	for at, outcome := range j.published.records {
-		l := j.lane(at.Lane)
-		if at.Side == side && outcome == event.RecordUnmatched && (at.Offset < 0 || l != nil && at.Offset < l.offset) {
+		l := j.lane(at.Lane) // Since the shards last changed, that may be another's.
+		if at.Side == side && outcome == event.RecordUnmatched && (l == nil || at.Offset < l.offset) {
 			left++
 		}
 	}
 	if left == 0 {
 		return
 	}
-	for e := range j.rides.waitingHalves(side) {
+	for e := range j.rides.waitingIn(queueOf(side)) {
 		if outcome, ok := j.published.take(e.waits[side].at); ok {
 			j.dropHalf(e, side)
 			j.ledger.Side(side).count(outcome)

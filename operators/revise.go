@@ -91,6 +91,7 @@ func (j *join) apply(e *entry, record event.Merge, r *Record, half, trip string)
 			e.final, e.tipOnly = true, false
 		}
 		if e.whole() {
+			e.waits[side].since = max(e.waits[side].since, r.Arrived) // The ride's waits start with this record.
 			return j.pair(e)
 		}
 		j.rides.put(e)

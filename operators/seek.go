@@ -33,7 +33,7 @@ func (j *join) forgetRecordsFrom(start event.Position) {
 	maps.DeleteFunc(j.published.records, func(at event.Position, _ event.Outcome) bool { return gone(at) })
 
 	mergeIsGone := func(merge event.Merge) bool { return gone(merge.At) }
-	for e := range j.rides.waitingHalves(start.Side) {
+	for e := range j.rides.waitingIn(queueOf(start.Side)) {
 		half := &e.waits[start.Side]
 		if !gone(half.at) && !slices.ContainsFunc(half.merged, mergeIsGone) {
 			continue

@@ -76,6 +76,15 @@ func (s *Set) Changes() Result {
 	return result
 }
 
+// Restate makes the next [Set.Changes] give a row for every hour and borough that another set has,
+// which may be the same one.
+func (s *Set) Restate(other *Set) {
+	t, groups := s.table(Hourly), other.table(Hourly)
+	for row := range groups.all() {
+		t.unpublished[t.rowFor(groups.keyOf(row))] = true
+	}
+}
+
 func (t *table) columnNames() []string {
 	names := t.Keys()
 	for _, column := range t.columns {
