@@ -103,16 +103,8 @@ func blobsName(name string) string  { return strings.ToUpper(name) + "_CHECKPOIN
 
 // Open opens the state of a pipeline that exists.
 func Open(ctx context.Context, js jetstream.JetStream, name string) (*Store, error) {
-	s := &Store{name: name, js: js}
-	var err error
-	if s.bucket, err = js.KeyValue(ctx, bucketName(name)); err == nil {
-		s.records, err = js.Stream(ctx, "KV_"+bucketName(name))
-	}
-	if err == nil {
-		s.records.CachedInfo().Config.AllowDirect = false // so that only the leader answers
-		_, err = s.get(ctx, layoutKey, &s.Layout)
-	}
-	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrKeyNotFound) {
+	s, err := Inspect(ctx, js, name)
+	if errors.Is(err, ErrNoPipeline) {
 		return nil, fmt.Errorf("%w: nothing named %q has run on this NATS; start \"tipstream run\", or check --name", ErrNoPipeline, name)
 	}
 	if err == nil {

@@ -76,7 +76,9 @@ func hasGapAfter(sequence uint64, extent broker.Extent, identity *state.Identity
 
 // hasLostMessages reports whether a message that is still needed has gone.
 func (g *guard) hasLostMessages(ctx context.Context, identity *state.Identity, extent broker.Extent) (bool, error) {
-	lost := func(neededAfter uint64) bool { return hasGapAfter(neededAfter, extent, identity) }
+	lost := func(neededAfter uint64) bool {
+		return hasGapAfter(max(neededAfter, g.store.WholeAfter(identity)), extent, identity)
+	}
 	places, err := sinkPlaces(ctx, g.store, identity, extent.ID)
 	if err != nil {
 		return false, err

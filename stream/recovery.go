@@ -70,7 +70,7 @@ func (t *task) takeOver(ctx context.Context, identity *state.Identity) error {
 		return err
 	}
 	claim, err := t.store.Claim(ctx, t.shard, t.owner)
-	if errors.Is(err, state.ErrNewer) {
+	if errors.Is(err, state.ErrNewer) || errors.Is(err, state.ErrLocked) {
 		return fatalError{err}
 	} else if err != nil {
 		return err
@@ -128,7 +128,8 @@ func (t *task) restore(ctx context.Context, claim *state.Claim, identity *state.
 			return checkpoint, claim.Forget(ctx, i)
 		}
 	}
-	if hasGapAfter(0, extent, identity) && len(checkpoints) > 0 {
+	// After a rewrite, that would bring forgotten rides back, or read receipts under other shards' numbers.
+	if t.store.Layout.Rewritten() || hasGapAfter(0, extent, identity) && len(checkpoints) > 0 {
 		return state.Checkpoint{}, fatalError{fmt.Errorf("no checkpoint of shard %d can be used: "+
 			"restore NATS from a backup, or start another pipeline with --name", t.shard)}
 	}

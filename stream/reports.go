@@ -43,16 +43,25 @@ func (t *task) answerReport(question *nats.Msg) {
 
 // publishHourly publishes the rows of the hourly report that have changed.
 func (t *task) publishHourly() bool {
-	changes := t.pipeline.Reports.Changes()
+	rows := hourlyRows(t.pipeline.Reports, t.shard)
+	for _, row := range rows {
+		t.output.addHourly(row)
+	}
+	return len(rows) > 0
+}
+
+// hourlyRows encodes the rows of a shard's hourly report that have changed.
+func hourlyRows(sums *report.Set, shard int) (rows [][]byte) {
+	changes := sums.Changes()
 	for _, values := range changes.Rows {
-		row := map[string]any{"shard": t.shard}
+		row := map[string]any{"shard": shard}
 		for i, column := range changes.Columns {
 			row[column] = values[i]
 		}
 		data, _ := json.Marshal(row) // numbers and text cannot fail
-		t.output.addHourly(data)
+		rows = append(rows, data)
 	}
-	return len(changes.Rows) > 0
+	return rows
 }
 
 // Report is a report of the whole pipeline.
@@ -94,6 +103,11 @@ func (p *Pipeline) addShard(ctx context.Context, sums *report.Set, shard int, na
 	if answer, err := p.askForSums(ctx, shard, name); err == nil {
 		return sums.Merge(answer, name)
 	}
+	return p.addStored(ctx, sums, shard, name, result)
+}
+
+// addStored adds what a shard's checkpoint says of a report.
+func (p *Pipeline) addStored(ctx context.Context, sums *report.Set, shard int, name string, result *Report) error {
 	pieces, err := p.storedSums(ctx, shard, result)
 	if err != nil {
 		return err

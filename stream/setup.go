@@ -133,13 +133,16 @@ func (w *Worker) openState(ctx context.Context, group broker.GroupOwner) (err er
 	if err != nil {
 		return err
 	}
+	if err := w.store.CheckUnlocked(ctx); err != nil {
+		return err
+	}
 	switch made := w.store.Layout; {
 	case made.Topics != want.Topics:
 		return fmt.Errorf("the pipeline %q reads %s and %s: name those topics, or start another pipeline with --name",
 			w.NATS.Name, made.Topics[0], made.Topics[1])
 	case w.config.Shards != 0 && made.Shards != want.Shards:
-		return fmt.Errorf("the pipeline %q was made with --shards %d: leave the flag out, "+
-			"or start another pipeline with --name", w.NATS.Name, made.Shards)
+		return fmt.Errorf("the pipeline %q has --shards %d: leave the flag out, or stop its workers and run "+
+			`"tipstream pipeline reshard --shards %d"`, w.NATS.Name, made.Shards, want.Shards)
 	}
 	return nil
 }
@@ -233,7 +236,8 @@ func checkPartitions(layout state.Layout, counts [2]int) error {
 			layout.Shards, trips)
 	case trips != layout.Partitions:
 		return fmt.Errorf("the topics have grown from %d partitions to %d, which moves medallions between shards: "+
-			"start another pipeline with --name", layout.Partitions, trips)
+			`stop the workers, run "tipstream pipeline reshard --shards 1", and let one catch up before you reshard again`,
+			layout.Partitions, trips)
 	}
 	return nil
 }

@@ -140,7 +140,7 @@ func TestLayoutsThatWouldPartRidesAreRefused(t *testing.T) {
 	r.start()
 	r.config.Shards = 2
 	_, err = stream.NewWorker(t.Context(), r.config)
-	require.ErrorContains(t, err, "was made with --shards 1")
+	require.ErrorContains(t, err, "has --shards 1")
 }
 
 func TestAddedPartitionsAreRead(t *testing.T) {

@@ -25,7 +25,7 @@ func (a *app) pipelineCommand() *cobra.Command {
 			})
 		},
 	}
-	return group("pipeline", "List and delete pipelines", list, a.deletePipelineCommand())
+	return group("pipeline", "List, reshard and delete pipelines", list, a.reshardCommand(), a.deletePipelineCommand())
 }
 
 func (a *app) listPipelines(ctx context.Context, config broker.Config) error {

@@ -2,8 +2,11 @@ package broker
 
 import (
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +21,39 @@ type bookmark struct {
 }
 
 const bookmarkFormat = 1
+
+// CabBookmarks returns the keys of the durable subscriptions to one cab's rides. A key spells out its subject.
+func (n *NATS) CabBookmarks(ctx context.Context, medallion string) (keys []string, err error) {
+	bucket, err := n.JetStream.KeyValue(ctx, n.Stream()+"_BOOKMARKS")
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	all, err := bucket.Keys(ctx)
+	if err != nil && !errors.Is(err, jetstream.ErrNoKeysFound) {
+		return nil, err
+	}
+	return slices.DeleteFunc(all, func(key string) bool {
+		return !slices.ContainsFunc([]Feed{Predictions, Settled, Revised, AnyRide}, func(feed Feed) bool {
+			return strings.HasSuffix(key, bookmarkKey("", n.RideSubject(feed, medallion)))
+		})
+	}), nil
+}
+
+// RemoveBookmark leaves no marker, as deleting the key would.
+func (n *NATS) RemoveBookmark(ctx context.Context, key string) error {
+	bucket := n.Stream() + "_BOOKMARKS"
+	stream, err := n.JetStream.Stream(ctx, "KV_"+bucket)
+	if err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSubject("$KV."+bucket+"."+key))
+}
+
+func bookmarkKey(durable, subject string) string {
+	return hex.EncodeToString([]byte(durable + " " + subject))
+}
 
 // keepBookmark loads a stored position, if there is one, and then stores it each
 // second and when stopped. A JetStream durable would hold back the messages

@@ -129,10 +129,38 @@ func (n *NATS) LastBefore(ctx context.Context, t time.Time) (uint64, error) {
 
 func (n *NATS) lastUpTo(ctx context.Context, stamp int64) (uint64, error) {
 	last, err := n.LastSequence(ctx)
+	if last == 0 {
+		return 0, err
+	}
 	before := sort.Search(int(last), func(i int) bool {
-		there, failure := n.MarkAt(ctx, uint64(i+1))
+		next, failure := n.markFrom(ctx, uint64(i+1))
 		err = cmp.Or(err, failure)
-		return there.Stamp > stamp
+		return next.Stamp > stamp || next.Sequence == 0
 	})
-	return uint64(before), err
+	if err != nil {
+		return 0, err
+	}
+	return n.pastDropped(ctx, uint64(before))
+}
+
+// markFrom returns the mark of the first message at or after a sequence, or the zero mark. The stream
+// has holes where messages were erased.
+func (n *NATS) markFrom(ctx context.Context, sequence uint64) (Mark, error) {
+	stream, err := n.JetStream.Stream(ctx, n.Stream())
+	if err != nil {
+		return Mark{}, err
+	}
+	message, err := stream.GetMsg(ctx, sequence, jetstream.WithGetMsgSubject(">"))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return Mark{}, nil
+	} else if err != nil {
+		return Mark{}, err
+	}
+	return Mark{message.Sequence, message.Time.UnixNano()}, nil
+}
+
+// pastDropped moves a sequence past the messages that the stream has dropped, which count as old.
+func (n *NATS) pastDropped(ctx context.Context, sequence uint64) (uint64, error) {
+	extent, err := n.Describe(ctx)
+	return max(sequence+1, extent.First) - 1, err
 }

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -115,7 +114,7 @@ func (s *Subscriber) follow(ctx context.Context, feed Feed, sub Subscription, yi
 	var handled atomic.Pointer[Mark]
 	handled.Store(&start)
 	if sub.Durable != "" {
-		stop, err := s.keepBookmark(ctx, hex.EncodeToString([]byte(sub.Durable+" "+span.Subject)), &handled)
+		stop, err := s.keepBookmark(ctx, bookmarkKey(sub.Durable, span.Subject), &handled)
 		if err != nil {
 			return fmt.Errorf("durable subscription %q: %w", sub.Durable, err)
 		}

@@ -150,6 +150,21 @@ func (l Log) ReadBack(ctx context.Context, shard int, after uint64) iter.Seq2[Pu
 // Describe returns the extent of the stream.
 func (l Log) Describe(ctx context.Context) (broker.Extent, error) { return l.NATS.Describe(ctx) }
 
+// Erase removes some messages, and has NATS overwrite each in its files. It calls erased after each.
+func (l Log) Erase(ctx context.Context, sequences []uint64, erased func()) error {
+	stream, err := l.NATS.JetStream.Stream(ctx, l.NATS.Stream())
+	if err != nil {
+		return err
+	}
+	for _, sequence := range sequences {
+		if err := stream.SecureDeleteMsg(ctx, sequence); err != nil {
+			return fmt.Errorf("erasing message %d of the stream %s: %w", sequence, l.NATS.Stream(), err)
+		}
+		erased()
+	}
+	return nil
+}
+
 // Drop removes the messages up to a sequence.
 func (l Log) Drop(ctx context.Context, through uint64) error {
 	stream, err := l.NATS.JetStream.Stream(ctx, l.NATS.Stream())
