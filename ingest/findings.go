@@ -11,6 +11,7 @@ import (
 // findings are what a pass over a source has learned, beside its rows.
 type findings struct {
 	unused           []string
+	ordering         string // the column of --since, which has its use
 	rhythm           rhythm
 	parquet          bool
 	int96            bool // its times do not say whether they are in UTC
@@ -28,7 +29,7 @@ func (f *findings) addUnused(names []string) {
 	const most = 100 // In JSON and XML, each record may bring new ones.
 	for _, name := range names {
 		name = strings.ToValidUTF8(startOf(strings.TrimSpace(name), event.MaxTextBytes), "?")
-		if len(f.unused) < most && !slices.Contains(f.unused, name) {
+		if len(f.unused) < most && (name == "" || name != f.ordering) && !slices.Contains(f.unused, name) {
 			f.unused = append(f.unused, name)
 		}
 	}

@@ -14,10 +14,11 @@ import (
 	"strings"
 
 	"github.com/tipstream/tipstream/event/decode"
+	"github.com/tipstream/tipstream/ingest/database"
 	"github.com/tipstream/tipstream/state/storage"
 )
 
-// Inputs are the files that a command's arguments name.
+// Inputs are the files and tables that a command's arguments name.
 type Inputs struct {
 	Sources []*Source
 	// Paths are the files that the sources come from, on disk or in object stores.
@@ -31,6 +32,9 @@ type Inputs struct {
 	roots   map[string]string     // the Delta table that each folder is in, or ""
 	tables  map[string]deltaTable // by root
 	noted   bool                  // what reading found has been told
+
+	increments []*increment
+	marks      *marks
 }
 
 // Options say how to read files.
@@ -49,6 +53,13 @@ type Options struct {
 	Notef func(format string, args ...any)
 	// AnyTable passes over no file of a folder or an archive for not being taxi data. See [Source.Table].
 	AnyTable bool
+
+	// Since names the column by which a database's rows are new, and Marks the folder that
+	// records how far each has been read. See [Inputs.TakeNew].
+	Since, Marks string
+	// FirstRows, unless it is 0, is how many rows of a database are needed. FirstRides
+	// is the same for a table of whole rides, whose rows need no partners.
+	FirstRows, FirstRides int
 }
 
 // Progress says how much of a stage is done.
@@ -71,7 +82,8 @@ func (o *Options) notef(format string, args ...any) {
 }
 
 // Open finds the sources that arguments name: files, folders, Delta tables, globs, archives and workbooks, on disk
-// or in object stores, "-" and https addresses. There is at least one. The context applies until they are closed.
+// or in object stores; "-"; https addresses; and the tables of databases. There is at least one. The context applies
+// until they are closed.
 func Open(ctx context.Context, arguments []string, options Options) (*Inputs, error) {
 	in := &Inputs{
 		options: options,
@@ -115,25 +127,30 @@ func (in *Inputs) Close() {
 var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.:-]+)://`)
 
 func (in *Inputs) add(ctx context.Context, argument string) error {
-	if argument == "-" {
+	var scheme string
+	if match := schemePattern.FindStringSubmatch(argument); match != nil {
+		scheme = strings.ToLower(match[1])
+	}
+	switch {
+	case database.HasScheme(scheme):
+		return in.addDatabase(ctx, argument)
+	case in.Incremental():
+		return errors.New("--since is for databases, so every input must start with postgres://, mysql:// or sqlserver://")
+	case argument == "-":
 		return in.addStream(ctx, "standard input", in.options.Stdin)
-	}
-	match := schemePattern.FindStringSubmatch(argument)
-	if match == nil {
+	case scheme == "":
 		return in.addFromDisk(ctx, argument)
-	}
-	switch scheme := strings.ToLower(match[1]); scheme {
-	case "https", "http":
+	case scheme == "https", scheme == "http":
 		file, name, err := Download(ctx, argument, in.options.Downloads, in.options.report)
 		if err != nil {
 			return err
 		}
 		return in.addFile(&Source{Name: name}, storage.Info{Address: file})
-	case "s3", "azblob":
+	case scheme == "s3", scheme == "azblob":
 		return in.addFromStore(ctx, argument)
 	default: // The rest of the address is not shown, since there is no telling where it has a password.
 		return fmt.Errorf("%s:// addresses are not supported: an input is a path, or starts with "+
-			"https://, s3:// or azblob://", scheme)
+			"https://, s3://, azblob://, postgres://, mysql:// or sqlserver://", scheme)
 	}
 }
 
@@ -204,6 +221,15 @@ func (in *Inputs) addNamed(ctx context.Context, named storage.Info) error {
 
 // RejectsSuffix ends the name of a file of bad rows.
 const RejectsSuffix = ".rejects.jsonl"
+
+// RejectsName returns a name for the file of bad rows, after the first source.
+func (in *Inputs) RejectsName() string {
+	first := in.Sources[0]
+	if first.database != nil {
+		return first.database.Stem + RejectsSuffix
+	}
+	return filepath.Base(first.Name) + RejectsSuffix
+}
 
 // addStream copies a stream to disk, since a source may be read more than once.
 func (in *Inputs) addStream(ctx context.Context, name string, stream io.Reader) error {

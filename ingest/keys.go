@@ -12,7 +12,8 @@ type keyMaker struct {
 	twoRides   bool // the id's trips have shown that it covers two
 }
 
-func (k *keyMaker) complete(it *item, row *Row) {
+// complete numbers a row that has no key on from its twins, which are like it and came in earlier runs.
+func (k *keyMaker) complete(it *item, row *Row, twins int) {
 	k.twoRides = k.twoRides && it.id == k.first.id
 	if it.id != k.first.id || it.source != k.first.source || it.halves != k.first.halves {
 		k.first, k.occurrence = *it, 0
@@ -22,7 +23,7 @@ func (k *keyMaker) complete(it *item, row *Row) {
 	key := &row.Trip.Key
 	switch {
 	case key.Routing() == "":
-		decode.MakeUpKey(key, it.id, k.occurrence)
+		decode.MakeUpKey(key, it.id, twins+k.occurrence)
 	case key.RideID != "":
 	case k.occurrence == 2 && key.Pickup.Pass() == event.UnknownPass:
 		// A cab can pick up at 01:30 twice on the night that the clocks go back.

@@ -28,6 +28,8 @@ type File struct {
 	ownZones bool
 	// keyless is set if a row has no medallion, and so gets a made-up key.
 	keyless bool
+	// changes is set for a table of a database, whose rows may never be just these again.
+	changes bool
 	// digests are of its trips and of its fares. They do not depend on its name, its
 	// format or the order of its rows, and a pair has those of its joined export.
 	digests [2]uint64
@@ -41,7 +43,8 @@ func (f *File) Digests() []uint64 {
 	return slices.DeleteFunc(slices.Clone(f.digests[:]), func(digest uint64) bool { return digest == 0 })
 }
 
-func (f *File) add(row *Row, packed [2]string) {
+// add counts a row. One with twins from earlier runs is another ride than they are, so its digest differs.
+func (f *File) add(row *Row, packed [2]string, twins int) {
 	f.Rows++
 	f.keyless = f.keyless || row.Trip.Routing() == ""
 	f.ownZones = f.ownZones ||
@@ -51,7 +54,7 @@ func (f *File) add(row *Row, packed [2]string) {
 		if !row.Holds[side] {
 			continue
 		}
-		f.digests[side] += xxhash.Sum64String(packed[side])
+		f.digests[side] += xxhash.Sum64String(packed[side]) + uint64(twins)
 		f.Halves[side]++
 	}
 }

@@ -39,7 +39,7 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 	plan.Keyless = slices.ContainsFunc(s.Files, func(f File) bool { return f.keyless })
 	holder := func(digest uint64, finished bool) int {
 		return slices.IndexFunc(replays, func(r broker.Replay) bool {
-			return r.Finished.IsZero() != finished && slices.ContainsFunc(r.Files, func(sent broker.ReplayFile) bool { return slices.Contains(sent.Digests, digest) })
+			return r.Finished.IsZero() != finished && Holds(&r, digest)
 		})
 	}
 	isNew := func(f File) bool {
@@ -89,6 +89,10 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 		plan.Replay, plan.Resumes = &replays[i], true
 		return plan, nil
 	}
+	// A replay from a database cannot be finished once a table has changed. The join knows the rides that it has had.
+	if slices.ContainsFunc(s.Files, func(f File) bool { return f.changes }) {
+		return plan, nil
+	}
 	for i, f := range s.Files {
 		if open := holder(f.Digests()[0], false); open >= 0 && plan.Skipped[i] == "" {
 			var names []string
@@ -99,6 +103,11 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 		}
 	}
 	return plan, nil
+}
+
+// Holds reports whether one of a replay's files has a digest.
+func Holds(replay *broker.Replay, digest uint64) bool {
+	return slices.ContainsFunc(replay.Files, func(f broker.ReplayFile) bool { return slices.Contains(f.Digests, digest) })
 }
 
 // NoteSkipped tells the user of each file that a plan leaves out.

@@ -1,8 +1,8 @@
 // Package ingest turns taxi files, as people have them, into events, and
 // replays them onto Kafka in time order.
 //
-// A [Source] is one file. Its format (CSV, Parquet, XML, JSON or a sheet) yields records
-// of names and cells, which package decode reads as it does those of events.
+// A [Source] is one file, or one table of a database. Its format (CSV, Parquet, XML, JSON or a sheet)
+// yields records of names and cells, which package decode reads as it does those of events.
 package ingest
 
 import (
@@ -44,6 +44,8 @@ type record struct {
 	text  string // as it stands in the file, if it is text
 	fault error  // set if the format could not split it into cells
 
+	position string // its value in the column of [Options.Since]
+
 	truncated bool // a cell holds only the start of its value
 	from1904  bool // its serial dates count from that year
 	int96     bool // its times are of the kind that Spark writes
@@ -53,8 +55,9 @@ type record struct {
 type records func(yield func(*record) bool) error
 
 var (
-	errEmpty  = errors.New("the file is empty")
-	errNoRows = errors.New("the file has no rows")
+	errEmpty     = errors.New("the file is empty")
+	errNoRows    = errors.New("the file has no rows")
+	errNoGoodRow = errors.New("no row could be read")
 )
 
 // Rows yields the rows of a file in its own order. A row is valid until the
@@ -62,11 +65,7 @@ var (
 // good row is an error.
 func (s *Source) Rows(mapping *decode.Mapping) iter.Seq2[*Row, error] {
 	return func(yield func(*Row, error) bool) {
-		s.found = findings{}
-		m := newMatcher(mapping, s.partition)
-		file := func(yield func(*record) bool) error { return s.records(m, yield) }
-		p := &rowParser{matcher: m, values: mapping.NewValues(cellsOf(file, m.named)), found: &s.found}
-		p.values.Rehearse = func(trial *decode.Values) { rehearse(file, m, trial) }
+		p, file := s.newParser(mapping)
 		defer func() { s.found.droppedDurations = p.values.DroppedDurations() }()
 
 		var firstBad *BadRow
@@ -74,6 +73,7 @@ func (s *Source) Rows(mapping *decode.Mapping) iter.Seq2[*Row, error] {
 		good, stopped, allOther := 0, false, true
 		err := file(func(r *record) bool {
 			switch err := p.parse(r); {
+			case s.increment.leavesOut(r.line):
 			case errors.Is(err, decode.ErrDateOrder):
 				fatal = fmt.Errorf("line %d: %w", r.line, err)
 				return false
@@ -102,9 +102,23 @@ func (s *Source) Rows(mapping *decode.Mapping) iter.Seq2[*Row, error] {
 		case allOther:
 			yield(nil, fmt.Errorf("%s: %w%s", s.Name, errNotTaxi, strings.TrimPrefix(firstBad.Cause, errNotTaxi.Error())))
 		default:
-			yield(nil, fmt.Errorf("%s: no row could be read; line %d: %s", s.Name, firstBad.Line, firstBad.Cause))
+			yield(nil, fmt.Errorf("%s: %w; line %d: %s", s.Name, errNoGoodRow, firstBad.Line, firstBad.Cause))
 		}
 	}
+}
+
+// newParser starts a pass over the source, and returns that with what parses its records.
+func (s *Source) newParser(mapping *decode.Mapping) (*rowParser, records) {
+	s.found = findings{}
+	m := newMatcher(mapping, s.partition)
+	file := func(yield func(*record) bool) error { return s.records(m, yield) }
+	p := &rowParser{matcher: m, values: mapping.NewValues(cellsOf(file, m.named)), found: &s.found}
+	p.values.Rehearse = func(trial *decode.Values) { rehearse(file, m, trial) }
+	if s.increment != nil {
+		p.keyed = s.increment.last.Keyed
+		s.found.ordering = s.increment.order.Column
+	}
+	return p, file
 }
 
 // rehearse reads the first rows of a file for nothing but what the values learn from them.

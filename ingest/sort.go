@@ -19,9 +19,10 @@ type Sorted struct {
 	// Files describes each source, in the order of [Inputs.Sources].
 	Files []File
 
-	joinOn decode.JoinKey
-	byTime *sorter
-	stop   context.CancelFunc
+	sources []*Source
+	joinOn  decode.JoinKey
+	byTime  *sorter
+	stop    context.CancelFunc
 }
 
 // Sort reads every row. The caller must close the result.
@@ -43,10 +44,11 @@ func (in *Inputs) SortHalves(ctx context.Context, whole func(*event.Ride) error)
 func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sorted, error) {
 	ctx, stop := context.WithCancel(ctx)
 	s := &Sorted{
-		Files:  make([]File, len(in.Sources)),
-		joinOn: in.options.Mapping.JoinOn,
-		byTime: startSorter(ctx, compareItems),
-		stop:   stop,
+		Files:   make([]File, len(in.Sources)),
+		sources: in.Sources,
+		joinOn:  in.options.Mapping.JoinOn,
+		byTime:  startSorter(ctx, compareItems),
+		stop:    stop,
 	}
 	var byID *sorter // A fare that is found by its ride's id may not know when that ride began.
 	if len(s.joinOn) > 0 {
@@ -59,7 +61,8 @@ func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sor
 			return err
 		}
 		it := packer.pack(row)
-		s.Files[row.Source].add(row, [2]string{it.packed[:packer.tripBytes], it.packed[packer.tripBytes:]})
+		packed := [2]string{it.packed[:packer.tripBytes], it.packed[packer.tripBytes:]}
+		s.Files[row.Source].add(row, packed, s.twinsOf(&it, row))
 		if row.Trip.RideID != "" {
 			return byID.add(it)
 		}
@@ -81,7 +84,21 @@ func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sor
 	if err != nil {
 		return nil, err
 	}
+	for i, source := range in.Sources {
+		s.Files[i].changes = source.database != nil
+		if source.increment != nil {
+			source.increment.next.Receipt = s.Files[i].Digests()
+		}
+	}
 	return s, nil
+}
+
+// twinsOf counts the rows that an earlier run took from an item's table, and that nothing tells from it.
+func (s *Sorted) twinsOf(it *item, row *Row) int {
+	if row.Trip.Routing() != "" {
+		return 0
+	}
+	return s.sources[it.source].increment.twinsOf(it.id)
 }
 
 func (s *Sorted) add(it item) error {
@@ -115,7 +132,7 @@ func (s *Sorted) Rows() iter.Seq2[*Row, error] {
 		var row Row
 		for it := range s.byTime.items {
 			it.unpack(&row)
-			if keys.complete(&it, &row); !yield(&row, nil) {
+			if keys.complete(&it, &row, s.twinsOf(&it, &row)); !yield(&row, nil) {
 				return
 			}
 		}
@@ -183,21 +200,39 @@ type packer struct {
 }
 
 func (p *packer) pack(row *Row) item {
-	it := item{pickup: row.Trip.Pickup.Seconds(), source: uint32(row.Source), line: uint64(row.Line)}
-	if row.Trip.Routing() == "" {
-		it.id = p.keys.Of(row.Ride)
-	} else {
-		it.id = row.Trip.ID()
+	it := item{
+		pickup: row.Trip.Pickup.Seconds(),
+		id:     idOf(row, &p.keys),
+		halves: halvesOf(row),
+		source: uint32(row.Source),
+		line:   uint64(row.Line),
 	}
 	p.buffer = p.buffer[:0]
 	if row.Holds[event.Trips] {
-		it.halves, p.buffer = tripHalf, event.TripColumns.Pack(p.buffer, &row.Trip)
+		p.buffer = event.TripColumns.Pack(p.buffer, &row.Trip)
 	}
 	if p.tripBytes = len(p.buffer); row.Holds[event.Fares] {
-		it.halves, p.buffer = it.halves|fareHalf, event.FareColumns.Pack(p.buffer, &row.Fare)
+		p.buffer = event.FareColumns.Pack(p.buffer, &row.Fare)
 	}
 	it.packed = string(p.buffer)
 	return it
+}
+
+func idOf(row *Row, keys *decode.ContentKeys) event.ID {
+	if row.Trip.Routing() == "" {
+		return keys.Of(row.Ride)
+	}
+	return row.Trip.ID()
+}
+
+func halvesOf(row *Row) (halves uint8) {
+	if row.Holds[event.Trips] {
+		halves |= tripHalf
+	}
+	if row.Holds[event.Fares] {
+		halves |= fareHalf
+	}
+	return halves
 }
 
 func (it *item) unpack(row *Row) {

@@ -13,10 +13,12 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/tipstream/tipstream/ingest/database"
 )
 
-// Source is one file of taxi data. What it holds is told by its content, never
-// by its name.
+// Source is one file of taxi data, or one table or query of a database. What it holds is told by its content,
+// never by its name.
 type Source struct {
 	// Name is how messages refer to it.
 	Name string
@@ -32,6 +34,10 @@ type Source struct {
 	partition  map[string]string // the columns that its folders or its table's log give it
 	optional   bool              // it was found and not named, so it may be something else than rides
 
+	database  *database.Input // if it is no file
+	copy      *tableCopy      // of the database's rows
+	increment *increment      // if only some of those are new
+
 	found findings // by the last pass
 }
 
@@ -43,6 +49,9 @@ const (
 
 // records makes one pass over the file.
 func (s *Source) records(m *matcher, yield func(*record) bool) error {
+	if s.database != nil {
+		return s.readCopy(m, yield)
+	}
 	err := s.readFormat(m, yield)
 	return cmp.Or(s.objects.failure(), err)
 }
@@ -132,11 +141,10 @@ type spooled struct {
 }
 
 func spool(data io.Reader) (*spooled, error) {
-	file, err := os.CreateTemp("", "tipstream-*")
+	file, err := createTemporary()
 	if err != nil {
 		return nil, err
 	}
-	_ = os.Remove(file.Name()) // Where an open file can lose its name, no crash leaves it behind.
 	size, err := io.Copy(file, data)
 	s := &spooled{io.NewSectionReader(file, 0, size), file}
 	if err != nil {
@@ -146,9 +154,19 @@ func spool(data io.Reader) (*spooled, error) {
 	return s, nil
 }
 
-func (s *spooled) discard() {
-	_ = s.file.Close()
-	_ = os.Remove(s.file.Name())
+func (s *spooled) discard() { removeTemporary(s.file) }
+
+func createTemporary() (*os.File, error) {
+	file, err := os.CreateTemp("", "tipstream-*")
+	if err == nil {
+		_ = os.Remove(file.Name()) // Where an open file can lose its name, no crash leaves it behind.
+	}
+	return file, err
+}
+
+func removeTemporary(file *os.File) {
+	_ = file.Close()
+	_ = os.Remove(file.Name())
 }
 
 // sectionOf returns how to open part of a file that stays open.

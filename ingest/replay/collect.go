@@ -28,6 +28,9 @@ type Collector struct {
 // All passes every prediction to write. If some were made earlier, with another model or other
 // reference data, it returns a *[batch.MismatchError], and what was written must be discarded.
 func (c *Collector) All(ctx context.Context, write func(*event.Prediction) error) error {
+	if len(c.Plan.Replays()) == 0 { // A database had no new row.
+		return nil
+	}
 	rides, err := c.selectRides(ctx)
 	if err != nil {
 		return err
@@ -41,6 +44,9 @@ func (c *Collector) All(ctx context.Context, write func(*event.Prediction) error
 
 // Some offers predictions until it is told that they are enough, and checks those as All does.
 func (c *Collector) Some(ctx context.Context, offer func(*event.Prediction) (enough bool)) error {
+	if len(c.Plan.Replays()) == 0 {
+		return nil
+	}
 	rides, err := c.selectRides(ctx)
 	if err != nil {
 		return err

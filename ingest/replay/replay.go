@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -24,7 +25,9 @@ var errInterrupted = errors.New("interrupted: the same command goes on from ther
 // Job is some files on their way through a pipeline.
 type Job struct {
 	Brokers broker.Config
-	Inputs  *ingest.Inputs
+	// Server is the NATS that the user named, or "" for the embedded one, whose port may differ each time.
+	Server string
+	Inputs *ingest.Inputs
 	// JoinOn is what the files were read with.
 	JoinOn decode.JoinKey
 	// Speed is the seconds of pickup time to a second, or 0 for flat out.
@@ -38,7 +41,7 @@ type Job struct {
 	Notef func(format string, args ...any)
 }
 
-// Send sends those of the files that the pipeline has not had.
+// Send sends those of the files, or of a database's rows, that the pipeline has not had. It does not store marks.
 func (j *Job) Send(ctx context.Context) (*ingest.Plan, error) {
 	pipeline, err := stream.Open(ctx, j.Brokers)
 	if errors.Is(err, state.ErrNoPipeline) {
@@ -88,6 +91,13 @@ func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broke
 	}
 	defer nats.Close()
 
+	register, err := nats.Replays(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.takeNew(ctx, register); err != nil {
+		return nil, err
+	}
 	sorted, err := j.Inputs.Sort(ctx)
 	if err != nil {
 		return nil, err
@@ -100,10 +110,6 @@ func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broke
 		return nil, err
 	}
 
-	register, err := nats.Replays(ctx)
-	if err != nil {
-		return nil, err
-	}
 	plan, err := j.plan(ctx, sorted, register, spent)
 	if err != nil || plan.Replay == nil {
 		return plan, err
@@ -124,6 +130,25 @@ func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broke
 	}
 	return plan, nil
 }
+
+// takeNew asks the register whether the pipeline is still the one that had the last rows of each table.
+func (j *Job) takeNew(ctx context.Context, register *broker.Replays) error {
+	if !j.Inputs.Incremental() {
+		return nil
+	}
+	earlier, err := register.List(ctx)
+	if err != nil {
+		return err
+	}
+	has := func(digest uint64) bool {
+		return slices.ContainsFunc(earlier, func(r broker.Replay) bool { return ingest.Holds(&r, digest) })
+	}
+	name := "pipeline " + j.Brokers.Name + " at " + login.ReplaceAllString(j.Server, "")
+	return j.Inputs.TakeNew(ctx, ingest.Destination{Name: name, Has: has})
+}
+
+// login matches the user and the password of each URL in a list. A pipeline stays the same when they change.
+var login = regexp.MustCompile(`[^/,]*@`)
 
 func (j *Job) checkPairs(sorted *ingest.Sorted) error {
 	err := sorted.CheckPairs()
