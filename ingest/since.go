@@ -214,7 +214,7 @@ func (in *Inputs) dropSourcesWithNothingNew() error {
 		for _, err := range inc.source.Rows(inc.mapping) {
 			if bad, isRow := errors.AsType[*BadRow](err); isRow {
 				err = in.options.BadRow(bad)
-			} else if errors.Is(err, errNoGoodRow) && (inc.held > 0 || len(inc.last.Receipt) > 0) {
+			} else if errors.Is(err, errNoGoodRow) && (inc.held > 0 || len(inc.last.Taken) > 0) {
 				err = nil
 			}
 			if err != nil {

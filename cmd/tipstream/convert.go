@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -29,16 +30,23 @@ func (a *app) convertCommand() *cobra.Command {
 			if limit < 0 {
 				return usagef("--limit cannot be negative")
 			}
+			if limit > 0 && flags.since != "" {
+				return usagef("--limit cannot go with --since, which would take the rest for written")
+			}
 			return a.convert(cmd.Context(), flags, arguments, out, limit)
 		},
 	}
 	flags.add(cmd.Flags())
+	flags.addSince(cmd.Flags())
 	cmd.Flags().StringVar(&out, "out", "", "write to `FILE`: .csv, .jsonl or .parquet")
 	cmd.Flags().Int64Var(&limit, "limit", 0, "stop after `N` rides")
 	return cmd
 }
 
 func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, path string, limit int64) error {
+	if limit > 0 {
+		flags.firstRides = 2 * int(min(max(limit, quickLook), math.MaxInt/2)) // Some rows may be bad.
+	}
 	inputs, err := a.openFiles(ctx, flags, arguments, path)
 	if err != nil {
 		return err
@@ -49,6 +57,9 @@ func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, 
 		return err
 	}
 	defer out.discard()
+	if err := inputs.takeNewForOutput(ctx, "convert"); err != nil {
+		return err
+	}
 	if err := checkTimesFirst(ctx, inputs, path, limit); err != nil {
 		return err
 	}
@@ -69,10 +80,13 @@ func (a *app) convert(ctx context.Context, flags fileFlags, arguments []string, 
 	if err := inputs.keepRejects(); err != nil {
 		return err
 	}
-	if rides == 0 {
+	if rides == 0 && len(inputs.Sources) > 0 {
 		return batch.ErrNoRides
 	}
-	if err := out.commit(); err != nil || path == "" {
+	if err := out.commit(); err != nil {
+		return err
+	}
+	if err := inputs.StoreMarks(); err != nil || path == "" {
 		return err
 	}
 	a.notef("wrote %s rides to %s", humanize.Comma(rides), path)
@@ -89,9 +103,11 @@ type converted struct {
 	UnusedColumns []string `json:"unused_columns"`
 }
 
+// quickLook is how many rows are enough to judge times by.
+const quickLook = 50_000
+
 // checkTimesFirst looks ahead for a wrong label of times, unless nothing is seen until every file has been read.
 func checkTimesFirst(ctx context.Context, inputs *files, path string, limit int64) error {
-	const quickLook = 50_000
 	switch {
 	case limit > 0:
 		return inputs.CheckTimes(ctx, max(limit, quickLook))

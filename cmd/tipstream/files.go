@@ -13,16 +13,23 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 const filesHelp = `A FILE is CSV, TSV, Parquet, XML, JSON or .xlsx in any layout with fares that TLC
 has published, plain or as .gz, .zst, .bz2, .xz, .zip or .tar; or a folder, a
-Delta table, a glob, an https address, or - for standard input. Trip files and
-fare files find each other, in any order.`
+Delta table or a glob, on disk or under s3:// or azblob://; or an https address, or
+- for standard input. Trip files and fare files find each other, in any order.
+
+A FILE may also be a table or a query in a postgres://, mysql:// or sqlserver://
+database, such as 'postgres://reader@db.example/fleet?table=trips' or
+'mysql://reader@db.example/billing?query=SELECT * FROM fares WHERE paid'.`
 
 // fileFlags are the flags of every command that reads taxi files.
 type fileFlags struct {
-	rejects string
+	rejects    string
+	since      string
+	firstRides int // see [ingest.Options]
 }
 
 func (f *fileFlags) add(flags *pflag.FlagSet) {
@@ -60,14 +67,20 @@ func (a *app) openFiles(ctx context.Context, flags fileFlags, arguments []string
 	if f.rejects == "" && out != "" {
 		f.rejects = out + ingest.RejectsSuffix
 	}
+	if err := cmp.Or(storage.Check(out), storage.Check(f.rejects)); err != nil { // before any long read
+		return nil, usageError{err}
+	}
 	options := a.fileOptions()
 	options.BadRow = f.reject
+	options.Since, options.Marks = flags.since, filepath.Join(a.data, "since")
+	options.FirstRides = flags.firstRides
 	f.Inputs, err = ingest.Open(ctx, arguments, options)
 	if err != nil {
 		return nil, err
 	}
-	f.rejects = cmp.Or(f.rejects, filepath.Base(f.Sources[0].Name)+ingest.RejectsSuffix)
-	if out != "" && filepath.Clean(f.rejects) == filepath.Clean(out) || slices.ContainsFunc(f.Paths, func(path string) bool { return ingest.SameFile(path, f.rejects) }) {
+	f.rejects = cmp.Or(f.rejects, f.RejectsName())
+	isRejects := func(path string) bool { return ingest.SameFile(path, f.rejects) }
+	if out != "" && storage.Join(f.rejects) == storage.Join(out) || slices.ContainsFunc(f.Paths, isRejects) {
 		f.Close()
 		return nil, usagef("the bad rows would replace %s: choose another file with --rejects", f.rejects)
 	}

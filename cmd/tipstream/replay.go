@@ -22,6 +22,7 @@ type replayFlags struct {
 
 func (f *replayFlags) add(flags *pflag.FlagSet) {
 	f.fileFlags.add(flags)
+	f.addSince(flags)
 	flags.Float64Var(&f.speed, "speed", 0, "replay `N` seconds of pickups a second (default: flat out)")
 }
 
@@ -44,7 +45,8 @@ A ride that the pipeline already has, from any file, is not counted twice.
 
 ` + filesHelp,
 		Example: `  tipstream replay trip_data_1.csv trip_fare_1.csv --wait
-  tipstream replay yellow_tripdata_2025-01.parquet --speed 60`,
+  tipstream replay yellow_tripdata_2025-01.parquet --speed 60
+  tipstream replay 'postgres://reader@db.example/fleet?table=rides' --since id`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
 			return a.replay(cmd.Context(), flags, arguments, wait)
@@ -73,6 +75,9 @@ func (a *app) replay(ctx context.Context, flags replayFlags, arguments []string,
 	plan, err := job.Send(ctx)
 	a.progress.clear()
 	if err != nil {
+		return err
+	}
+	if err := inputs.StoreMarks(); err != nil { // Kafka has the rows.
 		return err
 	}
 	if !wait {
@@ -133,6 +138,7 @@ func describeRides(rides stream.ReplayedRides) string {
 func (a *app) replayJob(brokers broker.Config, inputs *files, speed float64) *replay.Job {
 	return &replay.Job{
 		Brokers:     brokers,
+		Server:      a.brokers.NATS,
 		Inputs:      inputs.Inputs,
 		JoinOn:      a.file.JoinOn,
 		Speed:       speed,

@@ -42,6 +42,9 @@ With files, replay them on free ports, print a summary and exit.
 			if err := cmp.Or(flags.processor.check(), flags.replay.check()); err != nil {
 				return err
 			}
+			if flags.replay.since != "" && len(arguments) == 0 {
+				return usagef("--since is for databases: name a table, such as 'postgres://HOST/DATABASE?table=rides'")
+			}
 			return a.run(cmd.Context(), flags, arguments)
 		},
 	}
@@ -172,6 +175,9 @@ func (a *app) runFiles(p *processor, inputs *files, flags runFlags, out *outTabl
 		Pinned: flags.processor.model != "",
 	}
 	if result.Sample, err = a.collect(ctx, collector, out); err != nil {
+		return err
+	}
+	if err := inputs.StoreMarks(); err != nil { // Only now does --out have the rows too.
 		return err
 	}
 	return a.printSummary(result)
