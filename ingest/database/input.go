@@ -84,8 +84,8 @@ func parse(d *dialect, address string) (*Input, error) {
 }
 
 var (
-	errNotAURL = errors.New("it is not a valid URL: in a user or a password, write @ as %40, / as %2F, ? as %3F, " +
-		"# as %23 and % as %25")
+	errNotAURL = errors.New("it is not a valid URL, like USER:PASSWORD@HOST:PORT/DATABASE?table=NAME; " +
+		"in a password, write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25")
 	queryOption = regexp.MustCompile(`[?&]query=`)
 	laterOption = regexp.MustCompile(`&[A-Za-z_+-]+=`)
 )
@@ -101,8 +101,8 @@ func split(address string) (*url.URL, url.Values, error) {
 		return nil, nil, errors.New("an option follows the query: put query= last, and write SQL's & between spaces")
 	}
 	location, err := url.Parse(address)
-	// A password with a bare slash in it passes for a port and a path.
-	if err != nil || strings.Contains(address, "#") || strings.Contains(location.Path, "@") {
+	// A password may pass for a port and a path if it has a bare slash, or for a host if it is written as for JDBC.
+	if err != nil || strings.Contains(address, "#") || strings.ContainsAny(location.Host+location.Path, "@;=") {
 		return nil, nil, errNotAURL
 	}
 	options, err := url.ParseQuery(location.RawQuery)
