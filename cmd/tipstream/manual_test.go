@@ -22,9 +22,8 @@ var (
 	serves = regexp.MustCompile(`^tipstream (demo|run)( --[a-z]+ \S+)*$`)
 )
 
-// follow runs the commands of a page, but for those that are marked as online and
-// those of the Go tool. Only the ports differ from what a reader gets.
-func (s *shell) follow(page string) (output string) {
+// openManual returns a page, and readies the shell for its commands.
+func (s *shell) openManual(page string) string {
 	for _, program := range []string{"bash", "curl"} {
 		if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "" || !query.Available {
 			s.t.Skip("the manual needs bash, curl and a build with SQL")
@@ -37,9 +36,27 @@ func (s *shell) follow(page string) (output string) {
 	bin := s.t.TempDir()
 	require.NoError(s.t, os.Symlink(self, filepath.Join(bin, "tipstream")))
 	s.env = append(s.env, "PATH="+bin+":"+os.Getenv("PATH"), "TIPSTREAM_DATA=tipstream-data")
+	return string(text)
+}
 
+// followSection runs the commands under one heading of a page.
+func (s *shell) followSection(page, heading string) (output string) {
+	s.t.Helper()
+	_, section, _ := strings.Cut(s.openManual(page), "# "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n##")
+	blocks := shellBlock.FindAllStringSubmatch(section, -1)
+	require.NotEmpty(s.t, blocks, "%s has no commands under %q", page, heading)
+	for _, block := range blocks {
+		output += s.ends(0, s.launch("", "bash", "-euo", "pipefail", "-c", block[2])).stdout.String()
+	}
+	return output
+}
+
+// follow runs the commands of a page, but for those that are marked as online and
+// those of the Go tool. Only the ports differ from what a reader gets.
+func (s *shell) follow(page string) (output string) {
 	var server *process
-	for _, block := range shellBlock.FindAllStringSubmatch(string(text), -1) {
+	for _, block := range shellBlock.FindAllStringSubmatch(s.openManual(page), -1) {
 		for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", "")) {
 			line = strings.Replace(strings.TrimSpace(comment.ReplaceAllString(line, "")), "go run ./cmd/tipstream", "tipstream", 1)
 			switch {
