@@ -57,7 +57,7 @@ func (a *app) demo(ctx context.Context, flags processorFlags, feed synthetic.Con
 		return err
 	}
 	defer os.RemoveAll(dir)
-	a.data, a.lake = dir, "" // Synthetic rides stay out of a real lake.
+	a.data, a.lake, a.file.Sinks = dir, "", nil // Synthetic rides stay out of a real lake, and the pipeline file's sinks.
 	flags.worker.Learn.Synthetic = true
 	p, err := a.startProcessor(ctx, flags)
 	if err != nil {

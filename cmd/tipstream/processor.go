@@ -141,7 +141,10 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 		ctx = started.UntilFailure(ctx)
 	}
 	p.config = a.brokersWith(p.embedded.Addresses)
-	flags.worker.Brokers, flags.worker.Lake, flags.worker.Log = p.config, a.lakePath(), a.log
+	flags.worker.Brokers, flags.worker.Log = p.config, a.log
+	if flags.worker.Lake, err = a.workerLake(ctx, p.config, flags.worker.Accept); err != nil {
+		return nil, err
+	}
 	if flags.worker.Topics, err = a.topics(); err != nil {
 		return nil, err
 	}
