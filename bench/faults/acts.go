@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -44,7 +43,8 @@ func (c *cluster) startStrayStandby(ctx context.Context) error {
 	if c.random.IntN(2) == 0 {
 		return c.expectRefusal(ctx, stream.ChangedSettings, append(c.workerArgs(strayName), "--window=1s")...)
 	}
-	return c.expectRefusal(ctx, stream.ChangedLake, append(c.workerArgs(strayName), "--lake", c.path("other-lake"))...)
+	otherLake := c.lakeAddress("other-lake")
+	return c.expectRefusal(ctx, stream.ChangedLake, append(c.workerArgs(strayName), "--lake", otherLake)...)
 }
 
 // startWithOtherNATS tries the pipeline's Kafka with an embedded NATS, while the pipeline restarts.
@@ -58,7 +58,7 @@ func (c *cluster) startWithOtherNATS(ctx context.Context) error {
 
 // removeLake takes the lake from under the workers, and restores it once they have stopped.
 func (c *cluster) removeLake(ctx context.Context) error {
-	if err := errors.Join(c.awaitWorkers(ctx), os.Rename(c.path("lake"), c.path("backup"))); err != nil {
+	if err := errors.Join(c.awaitWorkers(ctx), c.takeLake(ctx)); err != nil {
 		return err
 	}
 	for _, worker := range c.workers {
@@ -66,8 +66,7 @@ func (c *cluster) removeLake(ctx context.Context) error {
 			return err
 		}
 	}
-	// This fails if a worker has made the folder again.
-	return errors.Join(os.Rename(c.path("backup"), c.path("lake")), c.scale(3))
+	return errors.Join(c.restoreLake(ctx), c.scale(3))
 }
 
 // awaitWorkers returns once every worker is past its start-up.
@@ -90,7 +89,7 @@ func (c *cluster) remakeTopics(ctx context.Context) error {
 			return err
 		}
 		keep := func(record *kgo.Record) { c.deleted = append(c.deleted, record) }
-		if err := readKafka(ctx, c, status.Read()-int64(len(c.deleted)), keep); err != nil {
+		if err := readTopics(ctx, c, c.nats.Topics(), status.Read()-int64(len(c.deleted)), keep); err != nil {
 			return err
 		}
 		return c.replaceTopics(ctx)
@@ -141,10 +140,10 @@ func (c *cluster) awaitDurable(ctx context.Context) error {
 		return err
 	}
 	last, err := c.nats.LastSequence(ctx)
-	if err == nil {
-		_, err = c.await(ctx, func(status *stream.Status) bool { return status.Lake.Sequence >= last })
+	if err != nil {
+		return err
 	}
-	return err
+	return retry(ctx, func() error { return c.checkSinksHave(ctx, last) })
 }
 
 func (c *cluster) deleteStream(ctx context.Context) error {
@@ -159,7 +158,7 @@ func (c *cluster) purgeStream(ctx context.Context) error {
 	return output.Purge(ctx)
 }
 
-// loseStream takes the stream from under workers that have more in it than the lake has. They are
+// loseStream takes the stream from under workers that have more in it than the sinks have. They are
 // frozen meanwhile, so that the watcher can tell which of its messages will be made again.
 func (c *cluster) loseStream(ctx context.Context, lose func(context.Context) error) error {
 	var store *state.Store
@@ -198,10 +197,10 @@ func (c *cluster) loseStream(ctx context.Context, lose func(context.Context) err
 	if err != nil {
 		return err
 	}
-	inLake, keptThrough := after.Lost[len(after.Lost)-1].Kept, make([]uint64, c.shards)
+	inSinks, keptThrough := after.Lost[len(after.Lost)-1].Kept, make([]uint64, c.shards)
 	for i, shard := range shards {
 		for _, checkpoint := range shard.Checkpoints {
-			if checkpoint.Stream == before.Stream && checkpoint.LastOutput <= inLake {
+			if checkpoint.Stream == before.Stream && checkpoint.LastOutput <= inSinks {
 				keptThrough[i] = max(keptThrough[i], checkpoint.LastOutput)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/md5"
 	"errors"
 	"log"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -26,10 +27,11 @@ type checker struct {
 	// rejected holds the reasons of the rejects that have yet to be matched with a record.
 	rejected map[content][]string
 	ledger   operators.Ledger
+	losses   []time.Time
 }
 
 func check(ctx context.Context, c *cluster, messages []message, status stream.Status) error {
-	k := &checker{problems: problems{}, stories: map[ride]*story{}, rejected: map[content][]string{}}
+	k := &checker{problems: problems{}, stories: map[ride]*story{}, rejected: map[content][]string{}, losses: c.losses}
 	for _, m := range messages {
 		// An unmatched half includes its changes, so it may be like no record.
 		if m.reject != nil && m.reject.reason != "unmatched" {
@@ -39,7 +41,7 @@ func check(ctx context.Context, c *cluster, messages []message, status stream.St
 	for _, record := range c.deleted {
 		k.addRecord(record)
 	}
-	if err := readKafka(ctx, c, status.Read()-int64(len(c.deleted)), k.addRecord); err != nil {
+	if err := readTopics(ctx, c, c.nats.Topics(), status.Read()-int64(len(c.deleted)), k.addRecord); err != nil {
 		return err
 	}
 	for record, reasons := range k.rejected {
@@ -54,9 +56,13 @@ func check(ctx context.Context, c *cluster, messages []message, status stream.St
 	k.checkRevisedSome()
 	k.checkLedger(status.Ledger)
 	k.checkAccuracy(status.Accuracy)
-	errLake := k.checkLake(ctx, c)
-	errReports := k.checkReports(ctx, c)
-	return errors.Join(errLake, errReports, k.problems.err())
+	var failures []error
+	for _, check := range []func(context.Context, *cluster) error{
+		k.checkLake, k.checkReports, k.checkPostgres, k.checkTopic,
+	} {
+		failures = append(failures, check(ctx, c))
+	}
+	return errors.Join(append(failures, k.problems.err())...)
 }
 
 func (k *checker) account(side int) *operators.Account {

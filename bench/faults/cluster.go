@@ -21,6 +21,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tipstream/tipstream/internal/testbed/pgserver"
 	"github.com/tipstream/tipstream/internal/testbed/proxy"
 	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream"
@@ -28,7 +29,7 @@ import (
 	"github.com/tipstream/tipstream/stream/outlog"
 )
 
-// cluster is the processes under test. The workers reach the brokers through proxies.
+// cluster is the processes under test. The workers reach the brokers, the store and PostgreSQL through proxies.
 type cluster struct {
 	settings
 	dir    string
@@ -38,9 +39,13 @@ type cluster struct {
 	natsProgram string
 	servers     []*process
 	workers     [3]*process
-	proxies     []*proxy.Proxy // Kafka's, then NATS's
+	proxies     []*proxy.Proxy
 	brokers     broker.Config
 	nats        *broker.NATS
+
+	objects                   *objectStore // nil if the lake is on disk
+	postgres                  *pgserver.Server
+	kafkaProxy, postgresProxy *proxy.Proxy
 
 	accept  stream.Change // by workers that start now
 	load    *load
@@ -78,16 +83,16 @@ func (c *cluster) start(ctx context.Context) (err error) {
 		}
 	}
 	c.servers = make([]*process, c.replicas)
-	routes := [][2]int{{kafkaProxy, kafkaPort}}
-	for i := range c.servers {
-		routes = append(routes, [2]int{natsProxy + i, natsPort + i})
+	if c.kafkaProxy, err = c.addProxy(c.address(kafkaProxy), c.address(kafkaPort)); err != nil {
+		return err
 	}
-	for _, route := range routes {
-		p, err := proxy.New(c.address(route[0]), c.address(route[1]))
-		if err != nil {
+	for i := range c.servers {
+		if _, err := c.addProxy(c.address(natsProxy+i), c.address(natsPort+i)); err != nil {
 			return err
 		}
-		c.proxies = append(c.proxies, p)
+	}
+	if err := errors.Join(c.startObjectStore(ctx), c.startPostgres(ctx)); err != nil {
+		return err
 	}
 	if c.natsProgram, err = c.script(ctx, "install"); err != nil {
 		return err
@@ -109,6 +114,14 @@ func (c *cluster) start(ctx context.Context) (err error) {
 	return errors.Join(err, c.scale(3))
 }
 
+func (c *cluster) addProxy(address, target string) (*proxy.Proxy, error) {
+	p, err := proxy.New(address, target)
+	if err == nil {
+		c.proxies = append(c.proxies, p)
+	}
+	return p, err
+}
+
 func (c *cluster) stop() {
 	for _, p := range append(c.workers[:], c.servers...) {
 		p.end(syscall.SIGKILL)
@@ -117,6 +130,7 @@ func (c *cluster) stop() {
 	for _, p := range c.proxies {
 		p.Close()
 	}
+	c.stopSinks()
 }
 
 func (c *cluster) script(ctx context.Context, action string) (string, error) {
@@ -151,7 +165,7 @@ func (c *cluster) startServer(i int) (err error) {
 }
 
 func (c *cluster) flags(nats int) []string {
-	return []string{"--kafka", c.address(kafkaProxy), "--nats", c.urls(nats), "--lake", c.path("lake")}
+	return []string{"--kafka", c.address(kafkaProxy), "--nats", c.urls(nats), "--lake", c.lakeAddress("lake")}
 }
 
 func workerName(i int) string { return fmt.Sprint("worker", i) }
@@ -164,8 +178,10 @@ func (c *cluster) workerArgs(worker string) []string {
 		window = "1ms"
 	}
 	args := append(c.flags(natsProxy), "run", fmt.Sprint("--shards=", c.shards), "--checkpoint-every=2s",
-		"--lake-every=5s", "--max-stream-size=600MB", "--window", window, "--tip-wait", window,
+		fmt.Sprint("--lake-every=", lakeEvery), "--max-stream-size=600MB",
+		"--window", window, "--tip-wait", window,
 		fmt.Sprint("--budget=", c.budget), "--state-dir", c.stateDir(worker))
+	args = append(args, c.sinkFlags()...)
 	if c.accept != "" {
 		args = append(args, "--accept", string(c.accept))
 	}
@@ -276,14 +292,14 @@ func (c *cluster) settle(ctx context.Context) (status stream.Status, err error) 
 	status, err = c.await(ctx, func(s *stream.Status) bool {
 		last, err := c.nats.LastSequence(ctx)
 		return s.Trips.Waiting+s.Fares.Waiting == 0 && s.Settled == s.Predictions && s.Lag == 0 &&
-			err == nil && c.watcher.last.Load() == last && s.Lake != nil && s.Lake.Sequence == last
+			err == nil && c.watcher.last.Load() == last && c.checkSinksHave(ctx, last) == nil
 	})
 	return status, errors.Join(err, c.scale(0))
 }
 
 // checkLakeGrows fails if the lake has fewer rides than when it was last looked at.
 func (c *cluster) checkLakeGrows() error {
-	table, err := lake.Open(c.path("lake"), lake.Latest)
+	table, err := lake.Open(c.lakeAddress("lake"), lake.Latest)
 	if err != nil {
 		return err
 	}

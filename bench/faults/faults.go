@@ -30,11 +30,7 @@ const freeze = 10 * time.Second
 
 // The weights favour what is over quickly.
 var faults = []fault{
-	{"kill-worker", 3, func(c *cluster, _ context.Context) error {
-		i := c.someWorker()
-		c.workers[i].end(syscall.SIGKILL)
-		return c.startWorker(i)
-	}},
+	{"kill-worker", 3, (*cluster).killWorker},
 	{"empty-state-dir", 2, (*cluster).emptyStateDir},
 	{"damage-state-files", 3, func(c *cluster, ctx context.Context) error { return c.spoilState(ctx, c.damage) }},
 	{"delete-state-files", 3, func(c *cluster, ctx context.Context) error { return c.spoilState(ctx, os.Remove) }},
@@ -66,11 +62,44 @@ var faults = []fault{
 	{"delete-stream", 1, func(c *cluster, ctx context.Context) error { return c.loseStream(ctx, c.deleteStream) }},
 	{"purge-stream", 1, func(c *cluster, ctx context.Context) error { return c.loseStream(ctx, c.purgeStream) }},
 	{"remove-lake", 1, (*cluster).removeLake},
+	{"lose-kafka-replies", 4, func(c *cluster, ctx context.Context) error {
+		return c.loseReplies(ctx, c.kafkaProxy, kafkaSinkWrite)
+	}},
+	{"lose-postgres-replies", 4, func(c *cluster, ctx context.Context) error {
+		return c.loseReplies(ctx, c.postgresProxy, postgresCommit)
+	}},
+	{"cut-postgres", 3, func(c *cluster, ctx context.Context) error { return c.cutOff(ctx, c.postgresProxy, 2*time.Second) }},
+	{"kill-postgres", 3, (*cluster).killPostgres},
+}
+
+// storeFaults are for a lake in an object store.
+var storeFaults = []fault{
+	{"lose-store-replies", 4, (*cluster).loseStoreReplies},
+	{"cut-store", 2, func(c *cluster, ctx context.Context) error { return c.cutOff(ctx, c.objects.proxy, lakeEvery) }},
+	{"spoil-store", 3, (*cluster).spoilStore},
+}
+
+// kinds returns the faults that are to be injected.
+func (s *settings) kinds() (chosen []fault, err error) {
+	all := faults
+	if s.lake != onDisk {
+		all = slices.Concat(storeFaults, faults)
+	}
+	if s.only == "" {
+		return all, nil
+	}
+	for name := range strings.SplitSeq(s.only, ",") {
+		at := slices.IndexFunc(all, func(f fault) bool { return f.name == name })
+		if at < 0 {
+			return nil, fmt.Errorf("-only: with -lake %s there is no fault %q", s.lake, name)
+		}
+		chosen = append(chosen, all[at])
+	}
+	return chosen, nil
 }
 
 // choose gives one of each kind first, and then any.
-func (c *cluster) choose(turn int) fault {
-	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return c.only != "" && !slices.Contains(strings.Split(c.only, ","), f.name) })
+func (c *cluster) choose(kinds []fault, turn int) fault {
 	if turn < len(kinds) {
 		return kinds[turn]
 	}
@@ -82,6 +111,12 @@ func (c *cluster) choose(turn int) fault {
 }
 
 func (c *cluster) someWorker() int { return c.random.IntN(len(c.workers)) }
+
+func (c *cluster) killWorker(context.Context) error {
+	i := c.someWorker()
+	c.workers[i].end(syscall.SIGKILL)
+	return c.startWorker(i)
+}
 
 func (c *cluster) impair(ctx context.Context, how proxy.State) error {
 	p := c.proxies[c.random.IntN(len(c.proxies))]
@@ -103,7 +138,7 @@ func (c *cluster) killLeader(ctx context.Context) error {
 	return errors.Join(err, broker.Pause(ctx, time.Second), c.startServer(leader))
 }
 
-// fillDisk stops the workers' files from growing, as a full disk would their lake's and their state's.
+// fillDisk stops the workers' files from growing, as a full disk would their state's, and a lake's on disk.
 func (c *cluster) fillDisk(ctx context.Context) (err error) {
 	limit := func(size string) {
 		for _, worker := range c.workers {

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// readKafka visits the records of both topics, in order within each partition.
-func readKafka(ctx context.Context, c *cluster, records int64, visit func(*kgo.Record)) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.brokers.Kafka...), kgo.ConsumeTopics(c.nats.TripsTopic, c.nats.FaresTopic))
+// readTopics visits the records of some topics, in order within each partition. It expects at least so many.
+func readTopics(ctx context.Context, c *cluster, topics []string, records int64, visit func(*kgo.Record)) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.brokers.Kafka...), kgo.ConsumeTopics(topics...))
 	if err != nil {
 		return err
 	}

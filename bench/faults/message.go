@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -23,17 +25,25 @@ func sideOf(topic string) int {
 
 // message is what the checker needs of one in the stream.
 type message struct {
-	stamp int64
-	shard int
-	feed  broker.Feed // empty for a marker or an hourly row
-	ride  ride
-	shown snapshot
+	stamp  int64
+	shard  int
+	feed   broker.Feed // empty for a marker or an hourly row
+	ride   ride
+	shown  snapshot
+	digest digest
 	// misnamed is set if its id is not that of its feed, ride and revision.
 	misnamed bool
 	reject   *reject
 }
 
-// snapshot is a ride as a message or the lake shows it.
+// digest stands for an output's id and bytes.
+type digest uint64
+
+func digestOf(id string, json []byte) digest {
+	return digest(xxhash.Sum64String(id) ^ xxhash.Sum64(json))
+}
+
+// snapshot is a ride as a message or a table shows it.
 type snapshot struct {
 	halves   [2]values
 	score    values
@@ -84,7 +94,7 @@ func readMessage(in *broker.Message) (message, error) {
 		m.reject = &reject{all["reason"], content{side, md5.Sum(record)}, half.values(halfColumns[side])}
 		return m, nil
 	}
-	m.ride, m.shown = all.ride(), all.snapshot()
+	m.ride, m.shown, m.digest = all.ride(), all.snapshot(), digestOf(in.ID(), in.Data)
 	m.misnamed = in.ID() != messageID(feed, all["id"], m.shown.revision)
 	return m, nil
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tipstream/tipstream/internal/testbed/s3test"
 	"github.com/tipstream/tipstream/stream"
 )
 
@@ -30,6 +31,9 @@ func (c *cluster) launch(name, program string, args ...string) (*process, error)
 	}
 	start, _ := file.Seek(0, io.SeekEnd)
 	cmd := exec.Command(program, args...)
+	if c.objects != nil {
+		cmd.Env = append(os.Environ(), s3test.Environment(c.objects.proxy.Addr())...)
+	}
 	cmd.Stderr = struct{ io.Writer }{file} // through a pipe, which a full disk does not stop
 	if err := cmd.Start(); err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ type story struct {
 	predicted, settled int
 	last               snapshot // as its last message shows it
 	lastStamp          int64
-	rows               int // in the lake
+	outputs            []digest
 }
 
 // half is one side of a story.
@@ -59,6 +59,7 @@ func (s *story) show(p problems, m *message) {
 	before, now := s.last, m.shown
 	step := []any{s.key, m.feed, before, now}
 	s.last, s.lastStamp = now, m.stamp
+	s.outputs = append(s.outputs, m.digest)
 	p.expect(!m.misnamed, "a message has the wrong id", step)
 	if now.settled && m.feed != broker.Revised {
 		s.settled++
@@ -129,10 +130,4 @@ func (s *story) checkLone(p problems, h *half, window time.Duration) {
 
 func (s *story) checkRepeats(p problems, h *half) {
 	p.expect(h.duplicates == h.sent-len(h.distinct), "repeats and duplicates differ", s)
-}
-
-// spans reports whether the ride was under way at a moment: it had been sent, and its last message was yet to come.
-func (s *story) spans(moment time.Time) bool {
-	sent := max(s.halves[trips].first, s.halves[fares].first)
-	return sent <= moment.UnixMilli() && moment.UnixNano() <= s.lastStamp
 }

@@ -3,18 +3,15 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/tipstream/tipstream/operators"
 )
 
-// These checks hold the accuracy and the lake to each ride's last message, and the reports to the lake.
+// These checks hold the accuracy to each ride's last message, and the reports to the lake.
 
 func (k *checker) checkAccuracy(models operators.Accuracies) {
 	var want, got operators.Accuracy
@@ -44,36 +41,6 @@ func (k *checker) checkAccuracy(models operators.Accuracies) {
 func tipClass(cents int64) int {
 	class, _ := slices.BinarySearch([]int64{0, 5_00, 10_00, 20_00}, cents)
 	return class
-}
-
-func (k *checker) checkLake(ctx context.Context, c *cluster) error {
-	columns := slices.Concat(keyColumns, halfColumns[trips], halfColumns[fares], scoreColumns)
-	sql := "SELECT revision, settled, " + strings.Join(columns, ", ") + " FROM rides"
-	rows, err := c.command(ctx, "query", sql).Output()
-	if err != nil {
-		return fmt.Errorf("%s: %w", sql, err)
-	}
-	for line := range bytes.Lines(rows) {
-		all, err := readFields(line)
-		if err != nil {
-			return fmt.Errorf("the lake's row %s: %w", line, err)
-		}
-		s, row := k.stories[all.ride()], all.snapshot()
-		if s == nil {
-			k.problems.expect(false, "the lake has a ride that was never sent", all)
-			continue
-		}
-		s.rows++
-		k.problems.expect(row.halves == s.last.halves, "a row of the lake lacks its ride's last values", []any{row, s})
-		// Output that is made again may reach the same values by other steps than those that the lake has.
-		if row.halves == s.last.halves && !slices.ContainsFunc(c.losses, s.spans) {
-			k.problems.expect(row == s.last, "a row of the lake has another revision or score", []any{row, s})
-		}
-	}
-	for _, s := range k.stories {
-		k.problems.expect(s.rows == min(s.predicted, 1), "the lake does not have one row for a ride", s)
-	}
-	return nil
 }
 
 // reportsInSQL holds what each report must equal.
