@@ -22,16 +22,6 @@ import (
 	"github.com/tipstream/tipstream/stream/retention"
 )
 
-// setUpPatiently waits out the election of a leader, in NATS's cluster or for Kafka's group.
-func (w *Worker) setUpPatiently(ctx context.Context) error {
-	for started := time.Now(); ; {
-		err := w.setUp(ctx)
-		if !mayPass(err) || time.Since(started) > time.Minute || broker.Pause(ctx, 500*time.Millisecond) != nil {
-			return err
-		}
-	}
-}
-
 func mayPass(err error) bool {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.Code == http.StatusServiceUnavailable {
 		return !broker.IsStorageFull(err)

@@ -40,7 +40,7 @@ func (w *Worker) addFeed(name string, shard int, s sink.Sink, every time.Duratio
 		Handover: sink.NewHandover(s.Takes), Record: record, Log: log,
 		Source: func() sink.Source {
 			identity := w.guard.identity()
-			return sink.Source{ID: identity.Stream, Intact: identity.Intact}
+			return sink.Source{ID: identity.Stream, Intact: w.store.WholeAfter(identity)}
 		},
 	}
 	w.feeds = append(w.feeds, &feed{shard: shard, handover: follower.Handover, sink: s, duty: duty{run: follower.Run}})

@@ -77,7 +77,7 @@ func NewWorker(ctx context.Context, config Config) (*Worker, error) {
 	w.lakeCommitted = make(chan struct{}, 1)
 	w.unready.Store(1)
 	w.model.Store(cmp.Or(config.Model, model.Builtin()))
-	if err := w.setUpPatiently(ctx); err != nil {
+	if err := Patiently(ctx, w.setUp); err != nil {
 		w.Close()
 		return nil, err
 	}

@@ -58,7 +58,7 @@ Every flag can also be set in the environment: --kafka-listen as TIPSTREAM_KAFKA
 		a.demoCommand(), a.runCommand(), a.replayCommand(), a.publishCommand(), a.subscribeCommand(), a.statusCommand(),
 		a.rideCommand(), a.rejectsCommand(), a.reportCommand(), a.queryCommand(), a.sampleCommand(), a.referenceCommand(),
 		a.scoreCommand(), a.convertCommand(), a.generateCommand(), a.trainCommand(), a.modelCommand(), a.versionCommand(),
-		a.inspectCommand(), a.pipelineCommand(),
+		a.inspectCommand(), a.pipelineCommand(), a.forgetCommand(),
 	)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
