@@ -94,7 +94,10 @@ func (a *app) meansNoPipeline(err error) bool {
 }
 
 func (a *app) reportOnLake(ctx context.Context, r *report.Report, least int64) error {
-	address := a.lakePath()
+	address, err := a.findLake(ctx)
+	if err != nil {
+		return err
+	}
 	result, version, err := batch.Report(ctx, address, r, least)
 	if err != nil {
 		return err

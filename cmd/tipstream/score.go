@@ -54,7 +54,7 @@ With --learn all, the model learns each tip once its ride has been dropped off.
 }
 
 func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) error {
-	toLake := a.flags.Changed("lake") && a.lakePath() != ""
+	toLake := a.flags.Changed("lake") && a.lake != off
 	if flags.replace && !toLake {
 		return usagef("--replace changes the lake: add --lake")
 	}
@@ -70,8 +70,12 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 	if a.flags.Changed("learn") && flags.teaching == model.TeachLive {
 		a.notef("files are not live rides, so nothing is learned: use --learn all")
 	}
+	var address string
 	if toLake {
-		if _, err := lake.Identify(a.lakePath(), false); err != nil { // before the work, and not at its commit
+		if address, err = a.claimLake(ctx); err != nil {
+			return err
+		}
+		if _, err := lake.Identify(address, false); err != nil { // before the work, and not at its commit
 			return err
 		}
 	}
@@ -110,7 +114,7 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 		if flags.replace {
 			land = scorer.Reload
 		}
-		if load, err = land(ctx, a.lakePath()); err != nil {
+		if load, err = land(ctx, address); err != nil {
 			return err
 		}
 	}
