@@ -1,6 +1,10 @@
-# Workers for brokers that you already run. Set the image, the addresses and any
-# logins, put the secrets in a Secret named tipstream, and apply this file. The Secret
+# Workers for brokers and a bucket that you already have. Set the image, the addresses and
+# any logins, put the secrets in a Secret named tipstream, and apply this file. The Secret
 # must have TIPSTREAM_API_KEY, since HTTP listens beyond loopback.
+#
+# The lake is in an object store, so the workers share no volume. Put its credentials in the
+# Secret too: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or for an azblob:// lake
+# AZURE_STORAGE_CONNECTION_STRING. docs/storage.md has the other ways.
 #
 # A worker that finds its surroundings changed exits with 1 at every start, which shows as
 # CrashLoopBackOff. "kubectl logs --previous" names what to give to --accept. Then:
@@ -18,16 +22,9 @@ data:
   TIPSTREAM_HTTP: ":8080"
   TIPSTREAM_LOG_FORMAT: json
   TIPSTREAM_STATE_DIR: /state # a cache of the checkpoints, best kept on the node's own disk
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: tipstream-lake
-spec:
-  accessModes: [ReadWriteMany] # Any worker may write the lake. It needs hard links.
-  resources:
-    requests:
-      storage: 50Gi
+  TIPSTREAM_LAKE: s3://your-bucket/tipstream/lake
+  AWS_REGION: us-east-1
+  # AWS_ENDPOINT_URL: http://seaweedfs:8333 # for another store that speaks S3
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -78,12 +75,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
           volumeMounts:
-            - { name: lake, mountPath: /data }
+            - { name: data, mountPath: /data }
             - { name: state, mountPath: /state }
-            - { name: scratch, mountPath: /tmp }
+            - { name: scratch, mountPath: /tmp } # holds a file of the lake until it is uploaded
       volumes:
-        - name: lake
-          persistentVolumeClaim: { claimName: tipstream-lake }
+        - name: data
+          emptyDir: {}
         - name: state
           emptyDir: {}
         - name: scratch

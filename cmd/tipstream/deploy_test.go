@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 func deployFile(t *testing.T, name string) string {
@@ -96,4 +98,28 @@ func TestKubernetesNeverRunsTwoReleasesTogether(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []string{"Recreate"}, strategies)
+}
+
+func TestKubernetesKeepsTheLakeInAStoreAndSharesNoVolume(t *testing.T) {
+	var lake string
+	var volumes []map[string]any
+	for document := range strings.SplitSeq(deployFile(t, "kubernetes.yaml"), "\n---\n") {
+		var object struct {
+			Data map[string]string
+			Spec struct {
+				Template struct {
+					Spec struct{ Volumes []map[string]any }
+				}
+			}
+		}
+		require.NoError(t, yaml.Unmarshal([]byte(document), &object))
+		lake += object.Data[variableOf("lake")]
+		volumes = append(volumes, object.Spec.Template.Spec.Volumes...)
+	}
+	assert.True(t, storage.IsRemote(lake), lake)
+	assert.NoError(t, storage.Check(lake))
+	require.NotEmpty(t, volumes)
+	for _, volume := range volumes {
+		assert.Contains(t, volume, "emptyDir")
+	}
 }

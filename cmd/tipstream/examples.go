@@ -64,7 +64,11 @@ func (a *app) openExamples(ctx context.Context, flags exampleFlags, arguments []
 		return nil, usagef("--until is the first time that is left out, so it must be later than --since")
 	}
 	if len(arguments) == 0 {
-		return e, e.fromLake(ctx, a.lakePath())
+		path, err := a.findLake(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return e, e.fromLake(ctx, path)
 	}
 	reference, err := a.readAtlas(ctx)
 	if err != nil {

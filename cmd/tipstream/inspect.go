@@ -81,6 +81,7 @@ func (a *app) inspect(ctx context.Context, flags inspectFlags, arguments []strin
 		return inspector.Topics(ctx, flags.topics)
 	}
 	options := a.fileOptions()
+	options.FirstRows = 10_000 // A database's table is not copied whole for a sample.
 	inputs, err := ingest.Open(ctx, arguments, options)
 	// A folder whose columns have only other names seems to hold no taxi data.
 	if err != nil && ctx.Err() == nil && !slices.Contains(arguments, "-") {

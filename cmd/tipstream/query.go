@@ -41,7 +41,8 @@ func (a *app) queryCommand() *cobra.Command {
 		Long:  "Run DuckDB's SQL. The table \"rides\" is the lake, which may be written meanwhile, and a\nfile's name in single quotes is a table too.",
 		Example: `  tipstream query "SELECT pickup_borough, avg(tip_amount) FROM rides WHERE payment_type = 'CRD' GROUP BY 1"
   tipstream query "SELECT count(*) FROM rides" --version 3
-  tipstream query "FROM 'listings.parquet' WHERE price > 5000" --out dear.csv`,
+  tipstream query "FROM 'listings.parquet' WHERE price > 5000" --out dear.csv
+  tipstream query "SELECT count(*) FROM 's3://taxi/2024/*.parquet'"`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error { return a.query(cmd.Context(), arguments[0], flags) },
 	}
@@ -87,21 +88,19 @@ func (a *app) query(ctx context.Context, statement string, flags queryFlags) err
 		return usagef("--version cannot be negative")
 	}
 	started := time.Now()
-	rides, zone, err := a.lakeFor(statement, flags.version)
+	setting, err := a.settingOf(ctx, statement, flags.version)
 	if err != nil {
 		return err
 	}
-	db, err := query.Open(ctx, rides, zone, a.showFetching)
+	db, err := query.Open(ctx, setting.rides, setting.zone, a.showFetching)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
 	rows, err := a.writeResult(ctx, db, statement, flags.out)
 	switch {
-	case err != nil && a.lakePath() == "" && strings.Contains(err.Error(), "Table with name rides does not exist"):
-		return usagef("the table rides is the lake, and --lake is off")
-	case err != nil && rides == nil && strings.Contains(err.Error(), "Table with name rides does not exist"):
-		return fmt.Errorf("there is no lake in %s: fill one with \"tipstream run\" or \"tipstream score --lake\", or check --lake and --data", a.lakePath())
+	case err != nil && setting.noRides != nil && strings.Contains(err.Error(), "Table with name rides does not exist"):
+		return setting.noRides
 	case err != nil:
 		return multiline{err}
 	}
@@ -117,28 +116,45 @@ func (a *app) showFetching(done, total int64) {
 	a.progress.show(ingest.Progress{Stage: "fetching", Done: done, Total: total, Bytes: true})
 }
 
-// lakeFor returns the lake's rides if a statement may read them, and the time zone to run it in.
-func (a *app) lakeFor(statement string, version int64) (_ *query.Rides, zone string, _ error) {
-	zone = event.TimeZone().String()
-	zoneGiven := a.file.TimeZone != ""
-	if a.lakePath() == "" {
-		return nil, zone, nil
+// querySetting is what a statement runs in.
+type querySetting struct {
+	rides   *query.Rides
+	noRides error // why there are none
+	zone    string
+}
+
+// settingOf opens the lake if a statement may read its rides.
+func (a *app) settingOf(ctx context.Context, statement string, version int64) (querySetting, error) {
+	s := querySetting{zone: event.TimeZone().String()}
+	readsRides, zoneGiven := query.ReadsRides(statement), a.file.TimeZone != ""
+	if !readsRides && zoneGiven {
+		return s, nil
 	}
-	t, err := lake.Open(a.lakePath(), version)
-	if !query.ReadsRides(statement) {
-		if err == nil && !zoneGiven { // A query of files needs no sound lake.
-			zone = cmp.Or(t.TimeZone(), zone)
+	var t *lake.Table
+	path, err := a.findLake(ctx)
+	if err == nil && path != "" {
+		t, err = lake.Open(path, version)
+	}
+	switch {
+	case err != nil && readsRides:
+		return s, err
+	case err != nil: // A query of files needs no sound lake.
+	case path == "":
+		s.noRides = usagef("the table rides is the lake, and --lake is off")
+	case !t.Exists():
+		s.noRides = fmt.Errorf("there is no lake in %s: "+
+			`fill one with "tipstream run" or "tipstream score --lake", or check --lake and --data`, path)
+	default:
+		ofLake := cmp.Or(t.TimeZone(), s.zone)
+		if zoneGiven && ofLake != s.zone {
+			a.notef("the lake's times are in %s, so the query runs in that zone and not in %s", ofLake, s.zone)
 		}
-		return nil, zone, nil
+		s.zone = ofLake
+		if readsRides {
+			s.rides = &query.Rides{Files: t.Files(), Columns: a.predictionColumns(t.OwnColumns()...)}
+		}
 	}
-	if err != nil || !t.Exists() {
-		return nil, zone, err
-	}
-	ofLake := cmp.Or(t.TimeZone(), zone)
-	if zoneGiven && ofLake != zone {
-		a.notef("the lake's times are in %s, so the query runs in that zone and not in %s", ofLake, zone)
-	}
-	return &query.Rides{Files: t.Files(), Columns: a.predictionColumns(t.OwnColumns()...)}, ofLake, nil
+	return s, nil
 }
 
 // multiline is an error whose lines are meant to be read as lines.
