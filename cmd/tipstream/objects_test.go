@@ -64,7 +64,7 @@ func TestSQLReadsAndWritesObjects(t *testing.T) {
 	s.ok("query", both, "--out", bucket.Address("both.parquet"))
 	s.ok("sample", bucket.Address("both.parquet"), "--every=10", "--out", bucket.Address("sample.csv"))
 	assert.Equal(t, "20", s.ask("SELECT count(*) FROM "+query.Literal(bucket.Address("sample.csv"))))
-	assert.Contains(t, s.fails(1, "query", both, "--out", bucket.Address("in/trip_data.csv")), "is also an input")
+	assert.Contains(t, s.fails(exitUsage, "query", both, "--out", bucket.Address("in/trip_data.csv")), "is also an input")
 }
 
 func TestReferenceDataIsFetchedIntoAStore(t *testing.T) {

@@ -56,7 +56,7 @@ func (b *bucket) cause(ctx context.Context, err error) error {
 	}
 	a, answered := b.cloud.answer(err)
 	if !answered {
-		return errors.New(redact(withoutReply(err)))
+		return errors.New(redact(b.withoutAnswer(err)))
 	}
 	text := "the store answered " + redact(a.String())
 	switch {
@@ -75,12 +75,16 @@ func (b *bucket) cause(ctx context.Context, err error) error {
 
 var errorPreamble = regexp.MustCompile(`^blob (\(key ".*?"\) )?\(code=\w+\): `)
 
-// withoutReply says why a request got no answer, without the layers that the error has come through.
-func withoutReply(err error) string {
+// withoutAnswer says why a request got no answer, without the layers that the error has come through.
+func (b *bucket) withoutAnswer(err error) string {
 	if unreached, ok := errors.AsType[*noReply](err); ok {
 		return unreached.Error()
 	}
-	return errorPreamble.ReplaceAllString(strings.Join(strings.Fields(err.Error()), " "), "")
+	text := errorPreamble.ReplaceAllString(strings.Join(strings.Fields(err.Error()), " "), "")
+	if _, cause, found := strings.Cut(text, "get identity: "); found { // The AWS SDK has no type for this.
+		return fmt.Sprintf("found no credentials (%s): set %s", cause, usualVariables[b.root.scheme])
+	}
+	return text
 }
 
 var (

@@ -221,6 +221,10 @@ func serveS3(t *testing.T, handler http.HandlerFunc) {
 func TestServerThatIsNoStoreIsNotAbsence(t *testing.T) {
 	serveS3(t, http.NotFound)
 	assertFails(t, "s3://bucket/file", "the store answered 404")
+
+	serveS3(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html><p>Log in</p></html>") })
+	_, err := storage.List(t.Context(), "s3://bucket/lake")
+	assert.ErrorContains(t, err, "it sent a web page")
 }
 
 func TestWrongRegionIsNamed(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -42,7 +43,7 @@ func (amazon) connect(ctx context.Context, bucket string) (*blob.Bucket, error) 
 		if buildable, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
 			o.HTTPClient = buildable.WithTimeout(0)
 		}
-		o.HTTPClient = watchedClient{o.HTTPClient}
+		o.HTTPClient = storeOnly{watchedClient{o.HTTPClient}}
 		if isSet("AWS_SKIP_SIGNATURE") {
 			o.Credentials = aws.AnonymousCredentials{}
 		}
@@ -74,6 +75,22 @@ func checkEndpoint(endpoint *string) error {
 		return errors.New("AWS_ENDPOINT_URL must be like https://HOST:PORT, with no user, password or query")
 	}
 	return nil
+}
+
+// storeOnly refuses a web page in place of a listing, which the SDK would read as an empty one. A store's console,
+// or a proxy's login, answers every request so.
+type storeOnly struct{ client s3.HTTPClient }
+
+func (c storeOnly) Do(request *http.Request) (*http.Response, error) {
+	response, err := c.client.Do(request)
+	if err != nil || response.StatusCode != http.StatusOK || !request.URL.Query().Has("list-type") {
+		return response, err
+	}
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
+		_ = response.Body.Close()
+		return nil, &noReply{request.URL.Host, errors.New("it sent a web page: check AWS_ENDPOINT_URL")}
+	}
+	return response, nil
 }
 
 func setRetries(o *retry.StandardOptions) {

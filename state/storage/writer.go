@@ -119,7 +119,8 @@ func (w *Writer) CommitNew() error {
 		return w.sync()
 	case err == nil:
 		return &fs.PathError{Op: "create", Path: w.address, Err: fs.ErrExist}
-	case inDoubt: // The cause is left as text: that a file exists, say, would mislead.
+	case inDoubt, !IsRemote(w.address) && !errors.Is(err, fs.ErrNotExist): // NFS does not tell of its retries.
+		// The cause is left as text: that a file exists, say, would mislead.
 		return fmt.Errorf("%w: %s", ErrUncertain, failure.Error())
 	}
 	return failure
