@@ -22,7 +22,7 @@ type site struct {
 	batches int64
 }
 
-const ridesInBatch = 200
+const ridesInBatch = 500
 
 func newSite(t *testing.T) *site {
 	needSQL(t)
@@ -80,21 +80,21 @@ func (s *site) survive(backUp string, lose func(), restore string, totals func()
 	ledger := s.awaitRides().Ledger
 	s.interrupt(0, worker)
 	want := totals()
-	require.True(t, strings.HasPrefix(want, "600,600,"), want)
+	require.True(t, strings.HasPrefix(want, "1500,1500,"), want)
 
 	lose()
 	require.NoError(t, os.RemoveAll(s.path("tipstream-data")))
 	s.useNewNATS()
 	s.followSection(backupPage, "Restore NATS")
 	s.followSection(backupPage, restore)
-	assert.Equal(t, "400", s.ask(countRides))
+	assert.Equal(t, "1000", s.ask(countRides))
 	worker = s.serve(run...)
 	status := s.awaitRides()
 	assert.Equal(t, ledger, status.Ledger)
 	assert.Equal(t, "own", status.Model)
 	s.interrupt(0, worker)
 	assert.Equal(t, want, totals())
-	assert.Contains(t, s.ok("report", "trips-by-cab-type"), `"trips":600`)
+	assert.Contains(t, s.ok("report", "trips-by-cab-type"), `"trips":1500`)
 }
 
 func TestTheStepsOfABackUpOfExternalBrokers(t *testing.T) {

@@ -104,7 +104,7 @@ func TestAKilledPipelineCanBeDeleted(t *testing.T) {
 	worker.wait()
 	s.ok("pipeline", "delete", "--yes")
 	s.ok("run", "few", "--shards=2")
-	assert.Equal(t, "30", s.ask(countRides))
+	assert.Equal(t, "30", s.ask(countRides, "--lake=tipstream-data/lake"), "a lake with no rides is not kept")
 }
 
 func TestTheTopicsThatAProducerMadeGoWithThePipeline(t *testing.T) {

@@ -114,9 +114,10 @@ func (d *Deletion) plan(ctx context.Context) (err error) {
 	if err := d.checkStopped(ctx); err != nil {
 		return err
 	}
-	if err := d.planResults(ctx); err != nil {
+	if err := d.planLake(ctx); err != nil {
 		return err
 	}
+	d.planSinks()
 	d.planStateDir()
 	d.planStreams()
 	return nil
@@ -179,41 +180,6 @@ func whoRuns(p Pipeline) string {
 		return " (its consumer group has members)"
 	}
 	return " (" + strings.Join(p.Workers, ", ") + ")"
-}
-
-// planResults keeps the lake and the tables of the sinks, unless the lake is to go.
-func (d *Deletion) planResults(ctx context.Context) error {
-	lakes, p := d.options.Lakes, d.pipeline
-	path, shared, err := lakes.of(ctx, p, d.options.NATS, d.others)
-	switch {
-	case err != nil:
-		return err
-	case d.options.WithLake && shared:
-		return fmt.Errorf("another pipeline also writes the lake %s: leave out --with-lake", path)
-	case d.options.WithLake && path == "" && p.Lake != "" && p.Phase != Deleting:
-		return fmt.Errorf("--with-lake deletes only a default lake under --data, which %s is not: "+
-			"leave the flag out, and remove that lake yourself", p.Lake)
-	case d.options.WithLake && path != "":
-		d.Parts = append(d.Parts, Part{Delete, "lake", path, "its rides", func(ctx context.Context) error {
-			if err := os.RemoveAll(path); err != nil {
-				return err
-			}
-			return lakes.release(ctx, p.Name, d.options.NATS, path)
-		}})
-	case path != "":
-		const note = "its rides, which --lake now has to name; a new pipeline gets another lake"
-		d.Parts = append(d.Parts, Part{Keep, "lake", path, note, func(ctx context.Context) error {
-			return lakes.release(ctx, p.Name, d.options.NATS, path)
-		}})
-	case p.Lake != "":
-		d.keep("lake", p.Lake, "its rides")
-	}
-	for _, name := range p.Sinks {
-		if _, isTopic := sinkTopic(name); !isTopic || d.kafka == nil {
-			d.keep("sink", name, "its rides")
-		}
-	}
-	return nil
 }
 
 func (d *Deletion) keep(kind, name, why string) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -183,40 +182,6 @@ func (r *register) unused(s Seeker) string {
 	return ""
 }
 
-// of returns the path of a pipeline's default lake, or "" if it has none here, and whether others write it too.
-func (l Lakes) of(ctx context.Context, p Pipeline, nats string, others []Pipeline) (path string, shared bool, _ error) {
-	r, err := readRegister(l.Dir)
-	if err != nil {
-		return "", false, err
-	}
-	folder := r.writtenBy(p, r.candidates(ctx, p.Name))
-	if last, ok := r.newest(r.at(p.Name, nats)); ok && folder == "" && !r.look(ctx, last.Folder).hasWorker() {
-		folder = last.Folder // which only "score" has filled
-	}
-	if _, err := os.Stat(r.path(folder)); folder == "" || err != nil {
-		return "", false, nil
-	}
-	tables := []table{r.look(ctx, folder)}
-	shared = slices.ContainsFunc(others, func(other Pipeline) bool { return r.writtenBy(other, tables) != "" }) ||
-		slices.ContainsFunc(r.on(folder), func(c claim) bool { return c.Pipeline != p.Name && !c.Deleted })
-	return r.path(folder), shared, nil
-}
-
-// release records that the pipeline of a lake has been deleted.
-func (l Lakes) release(ctx context.Context, name, nats, path string) error {
-	folder, err := filepath.Rel(l.Dir, path)
-	if err != nil {
-		return err
-	}
-	return changeRegister(ctx, l.Dir, func(r *register) error {
-		r.give(filepath.ToSlash(folder), name, nats)
-		for i, c := range r.Claims {
-			r.Claims[i].Deleted = c.Deleted || c.Pipeline == name && c.NATS == nats
-		}
-		return nil
-	})
-}
-
 // table is what a lake's folder holds.
 type table struct {
 	folder string
@@ -233,7 +198,7 @@ func isFed(tables []table, folder string) bool {
 }
 
 func (r *register) look(ctx context.Context, folder string) table {
-	t, err := lake.Open(r.path(folder), lake.Latest)
+	t, err := lake.OpenContext(ctx, r.path(folder), lake.Latest)
 	if err != nil { // Whoever opens it next says why.
 		return table{folder: folder, unreadable: r.hasTable(folder)}
 	}

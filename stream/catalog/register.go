@@ -22,6 +22,7 @@ const (
 	registerFormat = 1
 	// firstFolder is the lake of the first pipeline to need one. Before there was a register, it was every pipeline's.
 	firstFolder = "lake"
+	logFolder   = "_delta_log"
 )
 
 // register says whose each default lake in a data folder is.
@@ -100,7 +101,7 @@ func changeRegister(ctx context.Context, dir string, change func(*register) erro
 func (r *register) path(folder string) string { return filepath.Join(r.dir, folder) }
 
 func (r *register) hasTable(folder string) bool {
-	_, err := os.Stat(filepath.Join(r.dir, folder, "_delta_log"))
+	_, err := os.Stat(filepath.Join(r.dir, folder, logFolder))
 	return err == nil // If it cannot be looked at, it cannot be written either.
 }
 
