@@ -45,6 +45,7 @@ With --learn all, the model learns each tip once its ride has been dropped off.
 		},
 	}
 	flags.add(cmd.Flags())
+	flags.addSince(cmd.Flags())
 	cmd.Flags().StringVar(&flags.out, "out", "", "write to `FILE`: .jsonl, .csv or .parquet")
 	cmd.Flags().StringVar(&flags.model, "model", "",
 		"use the model in `FILE`, or start learning from it (default: the built-in one)")
@@ -57,6 +58,9 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 	toLake := a.flags.Changed("lake") && a.lake != off
 	if flags.replace && !toLake {
 		return usagef("--replace changes the lake: add --lake")
+	}
+	if flags.replace && flags.since != "" {
+		return usagef("--replace cannot go with --since, which takes only the rows that are new")
 	}
 	chosen, err := loadModel(flags.model)
 	if err != nil {
@@ -88,6 +92,9 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 	}
 	reference, err := a.loadAtlas()
 	if err != nil {
+		return err
+	}
+	if err := inputs.takeNewForScore(ctx, toLake); err != nil {
 		return err
 	}
 	var few sample
@@ -122,6 +129,9 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 		if err := out.commit(); err != nil {
 			return err
 		}
+	}
+	if err := inputs.StoreMarks(); err != nil {
+		return err
 	}
 	if flags.out == "" && !toLake {
 		return nil // The predictions are on standard output.

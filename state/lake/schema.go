@@ -127,7 +127,7 @@ const isolationKey = "delta.isolationLevel"
 // setDefaults gives a table the properties that other engines need, unless its user has chosen.
 func setDefaults(properties map[string]string) {
 	if properties[isolationKey] == "" {
-		properties[isolationKey] = "WriteSerializable"
+		properties[isolationKey] = "writeSerializable" // delta-rs knows only this spelling, and Spark takes any.
 	}
 	if properties[statsColumnsKey] == "" && properties[indexedCountKey] == "" {
 		properties[statsColumnsKey] = strings.Join(skippingColumns, ",")
