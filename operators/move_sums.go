@@ -29,14 +29,7 @@ func (m *Move) bequeath() {
 		m.To[m.heir(source)].join.replays.tally(tally.Replay).Add(tally)
 	}
 	for source, ride := range interleaved(m.recent.lists) {
-		target := m.recent.targets[ride.ride]
-		if target == unmoved {
-			target = int(ride.ride) % len(m.To)
-			if m.onlyMerges() {
-				target = m.heir(source)
-			}
-		}
-		m.To[target].recent.add(ride)
+		m.recentFor(source, ride).add(ride)
 	}
 	for target, to := range m.To {
 		to.join.lostRecords = lostRecords
@@ -49,6 +42,20 @@ func (m *Move) bequeath() {
 			}
 		}
 	}
+}
+
+// recentFor returns the list of the shard that a recent ride has gone to or, if that is full, one with room.
+func (m *Move) recentFor(source int, ride rideErrors) *recentErrors {
+	target := m.recent.targets[ride.ride]
+	if target == unmoved {
+		target = m.heir(source)
+	}
+	for next := range m.To {
+		if recent := &m.To[(target+next)%len(m.To)].recent; len(recent.rides) < recent.most {
+			return recent
+		}
+	}
+	return &m.To[target].recent
 }
 
 // interleaved merges lists that are each oldest first, and end at about the same time. It yields

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream/outlog"
 )
 
@@ -64,6 +65,13 @@ func (s *Stopped) Erase(ctx context.Context, erasure Erasure) (inUse []string, e
 		return nil, err
 	}
 	return inUse, outlog.Log{NATS: p.NATS}.Erase(ctx, erasure.Messages, erasure.Erased)
+}
+
+// ShowLake brings the status of the pipeline's lake up to date, after a change that no worker has made.
+func (s *Stopped) ShowLake(ctx context.Context, table *lake.Table) error {
+	return s.pipeline.store.ChangeSink(ctx, state.LakeSink, 0, func(record *state.Sink) {
+		record.Version, record.Rides = table.Version, table.Rows()
+	})
 }
 
 // moveReplaysPast is for messages that are about to be erased. If the stream then starts later, a replay

@@ -61,7 +61,6 @@ func (s *Stopped) changeShards(ctx context.Context, shards int, force bool) (cop
 	if err != nil {
 		return 0, err
 	}
-	defer s.clearCache() //nolint:errcheck // What is left only takes room.
 	move := &operators.Move{Partition: broker.Partitioner(layout.Partitions)}
 	moved, err := s.move(ctx, move, shards)
 	if err != nil {

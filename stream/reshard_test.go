@@ -106,6 +106,18 @@ func TestReshardingLosesNothing(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, cabs.Rows, 12*each)
 
+	// A lake that is added later takes the rides of every earlier shard, each at its last revision.
+	r.config.Lake = filepath.Join(t.TempDir(), "later")
+	w = r.accepting(stream.ChangedLake)
+	r.await(w, func(*stream.Status) bool { return w.Ready() })
+	require.NoError(t, w.stop())
+	r.requireLake(12 * each)
+	revisions := int64(0)
+	for _, ride := range r.lakeRides() {
+		revisions += ride.Revision.Value
+	}
+	assert.EqualValues(t, 4*each, revisions)
+
 	// A lost stream is made again from the new shards' checkpoints.
 	_, err = r.reshard(4)
 	require.NoError(t, err)

@@ -22,7 +22,7 @@ type Stopped struct {
 	pipeline *Pipeline
 	identity state.Identity
 	lock     *state.Lock // nil if it is only looked at
-	// stateDir has the stores while they are open. It is temporary unless a worker has used it.
+	// stateDir has the stores while they are open. A temporary one stands in if it does not exist.
 	stateDir string
 
 	end     state.StreamPlace // of the output stream
@@ -65,13 +65,16 @@ func (s *Stopped) use(ctx context.Context, work func(*Stopped) error) error {
 	if err := s.readRecords(ctx); err != nil {
 		return err
 	}
-	if _, err := os.Stat(s.cacheDir()); err != nil {
+	if _, err := os.Stat(s.stateDir); err != nil {
 		if s.stateDir, err = os.MkdirTemp("", "tipstream-state-"); err != nil {
 			return err
 		}
 		defer os.RemoveAll(s.stateDir)
 	}
 	defer s.closeStores()
+	if _, err := os.Stat(s.cacheDir()); err != nil || s.lock != nil {
+		defer s.clearCache() //nolint:errcheck // Erase checks for itself, and otherwise it only takes room.
+	}
 	return work(s)
 }
 

@@ -140,6 +140,7 @@ func TestAForgottenDriverLeavesNoByteAndTheRestGoesOn(t *testing.T) {
 			assert.Empty(t, s.filesWith(goneLicense))
 			left := storedOutput(t, s.path("data"))
 			assert.Len(t, left, len(whole)-6)
+			assert.EqualValues(t, 2, s.status().Lake.Rides)
 			assert.Len(t, decodeLines[event.Reject](t, s.ok("rejects", "list", "--since=1h")), 4)
 			assert.Contains(t, s.fails(1, "ride", goneCab, goneLicense, "2013-01-01 15:01:00"), "not remembered")
 			assert.Equal(t, []string{`{"medallion":"7A21","trips":2}` + "\n", `{"medallion":"7A22","trips":2}` + "\n"},

@@ -72,6 +72,7 @@ func (j *Job) Run(ctx context.Context) (places []Place, err error) {
 			return err
 		}
 		j.clearSinks(ctx, stopped.Identity())
+		j.showLake(ctx, stopped)
 		return nil
 	}
 	switch {

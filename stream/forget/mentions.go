@@ -25,9 +25,12 @@ func mentionsOf(driver event.Driver) (all mentions) {
 		if value == "" {
 			continue
 		}
-		spellings := regexp.QuoteMeta(value) + "|" + regexp.QuoteMeta(inJSON(value))
+		var spellings []string
+		for _, spelling := range []string{value, unquoted(strconv.Quote(value)), inJSON(value)} {
+			spellings = append(spellings, regexp.QuoteMeta(spelling))
+		}
 		// A mapping may have changed its case.
-		word := regexp.MustCompile(`(?i)(^|[^\pL\pN]|\\[nrt])(` + spellings + `)($|[^\pL\pN])`)
+		word := regexp.MustCompile(`(?i)(^|[^\pL\pN]|\\[nrt])(` + strings.Join(spellings, "|") + `)($|[^\pL\pN])`)
 		all = append(all, mention{field, []byte(value), word})
 	}
 	return all
@@ -35,8 +38,10 @@ func mentionsOf(driver event.Driver) (all mentions) {
 
 func inJSON(text string) string {
 	quoted, _ := json.Marshal(text) // Text cannot fail.
-	return string(quoted[1 : len(quoted)-1])
+	return unquoted(string(quoted))
 }
+
+func unquoted(quoted string) string { return quoted[1 : len(quoted)-1] }
 
 // inText reports whether a value is there as a word of its own. One that is a number may as well be an
 // amount, so in a JSON object that has a field for it, only that field counts.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/lake"
+	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/sink/kafka"
 	"github.com/tipstream/tipstream/stream/sink/postgres"
 )
@@ -60,6 +61,16 @@ func (j *Job) clearLake(ctx context.Context) (id string) {
 		j.cleared(name, forgotten.Rides, "rides", strings.Join(forgotten.Notes, " "))
 	}
 	return id
+}
+
+// showLake has the pipeline's status count the rides that are left. If it fails, the next worker does that.
+func (j *Job) showLake(ctx context.Context, stopped *stream.Stopped) {
+	if !j.Remove || j.Lake == "" {
+		return
+	}
+	if table, err := lake.OpenContext(ctx, j.Lake, lake.Latest); err == nil && table.ID() == stopped.Identity().Lake {
+		_ = stopped.ShowLake(ctx, table)
+	}
 }
 
 // clearPostgres returns the sink's name.

@@ -21,6 +21,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -150,6 +151,9 @@ func (l Log) ReadBack(ctx context.Context, shard int, after uint64) iter.Seq2[Pu
 // Describe returns the extent of the stream.
 func (l Log) Describe(ctx context.Context) (broker.Extent, error) { return l.NATS.Describe(ctx) }
 
+// eraseTimeout is long, since the server writes and syncs a whole file of the stream for each message.
+const eraseTimeout = time.Minute
+
 // Erase removes some messages, and has NATS overwrite each in its files. It calls erased after each.
 func (l Log) Erase(ctx context.Context, sequences []uint64, erased func()) error {
 	stream, err := l.NATS.JetStream.Stream(ctx, l.NATS.Stream())
@@ -157,7 +161,10 @@ func (l Log) Erase(ctx context.Context, sequences []uint64, erased func()) error
 		return err
 	}
 	for _, sequence := range sequences {
-		if err := stream.SecureDeleteMsg(ctx, sequence); err != nil {
+		erasing, cancel := context.WithTimeout(ctx, eraseTimeout)
+		err := stream.SecureDeleteMsg(erasing, sequence)
+		cancel()
+		if err != nil {
 			return fmt.Errorf("erasing message %d of the stream %s: %w", sequence, l.NATS.Stream(), err)
 		}
 		erased()
