@@ -31,7 +31,7 @@ func (f *files) takeNewForScore(ctx context.Context, toLake bool) error {
 	if err != nil {
 		return err
 	}
-	table, err := lake.Open(address, lake.Latest)
+	table, err := lake.OpenContext(ctx, address, lake.Latest)
 	if err != nil {
 		return err
 	}
