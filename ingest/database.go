@@ -43,9 +43,10 @@ func (in *Inputs) copyAll(ctx context.Context, s *Source) error {
 	most := 0
 	return in.copyFrom(ctx, s, func(snapshot *database.Snapshot, add func(*database.Row) error) error {
 		return snapshot.All(ctx, func(row *database.Row) (err error) {
-			if s.copy.rows == 0 {
+			switch s.copy.rows {
+			case 0:
 				most, err = in.rowsNeeded(row.Names)
-			} else if s.copy.rows == most {
+			case most:
 				s.copy.partial, err = true, errEnough
 			}
 			if err != nil {

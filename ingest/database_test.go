@@ -32,7 +32,10 @@ func TestATableGivesWhatItsFileWould(t *testing.T) {
 func TestATableIsReadThroughTheMapping(t *testing.T) {
 	server := pgstandin.Start(t)
 	server.Set("rides", "began timestamptz, due numeric", "2013-01-02 20:11:48+00,6.5", ",7")
-	fields := map[string]decode.Formula{"pickup_datetime": {Inputs: []string{"began"}}, "fare_amount": {Inputs: []string{"due"}}}
+	fields := map[string]decode.Formula{
+		"pickup_datetime": {Inputs: []string{"began"}},
+		"fare_amount":     {Inputs: []string{"due"}},
+	}
 	got, _ := withNotes(t, decode.Mapping{Fields: fields}, server.Address("rides"))
 	assert.Equal(t, []string{"2: pickup_datetime is missing"}, got.bad)
 	got.bad = nil

@@ -39,7 +39,7 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 	plan.Keyless = slices.ContainsFunc(s.Files, func(f File) bool { return f.keyless })
 	holder := func(digest uint64, finished bool) int {
 		return slices.IndexFunc(replays, func(r broker.Replay) bool {
-			return r.Finished.IsZero() != finished && Holds(&r, digest)
+			return r.Finished.IsZero() != finished && holds(&r, digest)
 		})
 	}
 	isNew := func(f File) bool {
@@ -105,8 +105,13 @@ func (s *Sorted) Plan(replays []broker.Replay, spent func(*broker.Replay) bool) 
 	return plan, nil
 }
 
-// Holds reports whether one of a replay's files has a digest.
-func Holds(replay *broker.Replay, digest uint64) bool {
+// Delivered reports whether a finished replay has a file with some digest. One whose
+// records Kafka lost before they were read is no longer finished.
+func Delivered(replays []broker.Replay, digest uint64) bool {
+	return slices.ContainsFunc(replays, func(r broker.Replay) bool { return !r.Finished.IsZero() && holds(&r, digest) })
+}
+
+func holds(replay *broker.Replay, digest uint64) bool {
 	return slices.ContainsFunc(replay.Files, func(f broker.ReplayFile) bool { return slices.Contains(f.Digests, digest) })
 }
 

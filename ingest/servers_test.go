@@ -31,7 +31,8 @@ type server struct {
 func TestRealServers(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	postgresAddress := testbed.Postgres(t, "timezone=Asia/Tokyo", "datestyle=German")
-	postgres := server{address: postgresAddress + "&", million: "SELECT n, repeat('x', 100) FROM (SELECT generate_series(1, 1e6) n) g"}
+	postgres := server{address: postgresAddress + "&"}
+	postgres.million = "SELECT generate_series(1, 1e6), repeat('x', 100)"
 	postgres.run = func(t testing.TB, statements string) { testbed.ExecPostgres(t, postgresAddress, statements) }
 	postgres.kill = func(t testing.TB) {
 		postgres.run(t, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'tipstream'")
@@ -193,7 +194,7 @@ func (s server) checkReadOnly(t *testing.T) {
 	_, err := readCells(t, s.address+"query=SELECT "+next)
 	require.Error(t, err)
 	assert.Regexp(t, "(?i)read.only", err.Error())
-	for _, what := range []string{"query=SELECT 1; COMMIT; DELETE FROM kept", "table=" + url.QueryEscape("kept; DELETE FROM kept")} {
+	for _, what := range []string{"query=SELECT 1; COMMIT; DELETE FROM kept", "table=kept%3B DELETE FROM kept"} {
 		_, err := readCells(t, s.address+what)
 		require.Error(t, err, what)
 	}

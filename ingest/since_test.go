@@ -17,6 +17,7 @@ import (
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/internal/testbed/pgstandin"
+	"github.com/tipstream/tipstream/stream/broker"
 )
 
 const (
@@ -350,4 +351,14 @@ func TestSinceRefusesWhatItCannotFollow(t *testing.T) {
 		_, err := p.open(t.Context())
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestOnlyAFinishedReplayHasDeliveredItsRows(t *testing.T) {
+	replays := []broker.Replay{
+		{Files: []broker.ReplayFile{{Digests: []uint64{1}}}, Finished: time.Now()},
+		{Files: []broker.ReplayFile{{Digests: []uint64{2}}}},
+	}
+	assert.True(t, ingest.Delivered(replays, 1))
+	assert.False(t, ingest.Delivered(replays, 2))
+	assert.False(t, ingest.Delivered(replays, 3))
 }

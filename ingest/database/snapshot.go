@@ -143,7 +143,9 @@ func (s *Snapshot) query(ctx context.Context, statement string, arguments []any)
 }
 
 // each runs a statement. The order may be nil.
-func (s *Snapshot) each(ctx context.Context, statement string, arguments []any, order *Order, visit func(*Row) error) error {
+func (s *Snapshot) each(
+	ctx context.Context, statement string, arguments []any, order *Order, visit func(*Row) error,
+) error {
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	rows, err := s.query(ctx, statement, arguments)

@@ -140,9 +140,7 @@ func (j *Job) takeNew(ctx context.Context, register *broker.Replays) error {
 	if err != nil {
 		return err
 	}
-	has := func(digest uint64) bool {
-		return slices.ContainsFunc(earlier, func(r broker.Replay) bool { return ingest.Holds(&r, digest) })
-	}
+	has := func(digest uint64) bool { return ingest.Delivered(earlier, digest) }
 	name := "pipeline " + j.Brokers.Name + " at " + login.ReplaceAllString(j.Server, "")
 	return j.Inputs.TakeNew(ctx, ingest.Destination{Name: name, Has: has})
 }

@@ -32,7 +32,8 @@ func MySQL(t testing.TB, settings ...string) string {
 		"--no-defaults", "--user=" + me.Username, "--datadir=" + filepath.Join(folder, "data"),
 		"--innodb-log-file-size=8M", "--innodb-flush-method=nosync", "--skip-name-resolve",
 	}
-	output, err := exec.CommandContext(t.Context(), "mariadb-install-db", append(common, "--skip-test-db")...).CombinedOutput()
+	install := exec.CommandContext(t.Context(), "mariadb-install-db", append(common, "--skip-test-db")...)
+	output, err := install.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 
 	setUp := filepath.Join(folder, "set-up.sql")
@@ -76,7 +77,8 @@ func ExecMySQL(t testing.TB, address, statements string) {
 func execMySQL(t testing.TB, address, statements string) error {
 	location, err := url.Parse(address)
 	require.NoError(t, err)
-	db, err := sql.Open("mysql", fmt.Sprintf("%s@tcp(%s)%s?multiStatements=true", location.User, location.Host, location.Path))
+	name := fmt.Sprintf("%s@tcp(%s)%s?multiStatements=true", location.User, location.Host, location.Path)
+	db, err := sql.Open("mysql", name)
 	require.NoError(t, err)
 	defer db.Close()
 	_, err = db.ExecContext(t.Context(), statements)

@@ -158,8 +158,9 @@ func (s *Server) answer(client *pgproto3.Backend, statement string) bool {
 }
 
 var (
-	selection = regexp.MustCompile(`^SELECT (\*|COUNT\(\*\)) FROM "(\w+)"( WHERE 1 = 0)?(?: WHERE "(\w+)" (.*?)(?: ORDER BY "\w+")?)?$`)
-	literal   = regexp.MustCompile(`\d[\d:.TZ-]*`)
+	selection = regexp.MustCompile(
+		`^SELECT (\*|COUNT\(\*\)) FROM "(\w+)"( WHERE 1 = 0)?(?: WHERE "(\w+)" (.*?)(?: ORDER BY "\w+")?)?$`)
+	literal = regexp.MustCompile(`\d[\d:.TZ-]*`)
 )
 
 func (s *Server) run(statement string) (table, error) {
