@@ -138,7 +138,7 @@ func describeRides(rides stream.ReplayedRides) string {
 func (a *app) replayJob(brokers broker.Config, inputs *files, speed float64) *replay.Job {
 	return &replay.Job{
 		Brokers:     brokers,
-		Server:      a.brokers.NATS,
+		Server:      a.brokers.NATSAddress(),
 		Inputs:      inputs.Inputs,
 		JoinOn:      a.file.JoinOn,
 		Speed:       speed,

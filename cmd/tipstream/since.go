@@ -19,7 +19,7 @@ func (f *fileFlags) addSince(flags *pflag.FlagSet) {
 // takeNewForOutput narrows the inputs to the rows that a command has not yet written out. The name of --out plays
 // no part, since each run may well have its own.
 func (f *files) takeNewForOutput(ctx context.Context, command string) error {
-	return f.TakeNew(ctx, ingest.Destination{Name: command + " " + f.app.brokers.Name})
+	return f.TakeNew(ctx, ingest.Destination{Name: command + " " + f.app.pipelineName()})
 }
 
 // takeNewForScore narrows the inputs to the rows that the lake, or else the output of score, has not had.
@@ -27,8 +27,11 @@ func (f *files) takeNewForScore(ctx context.Context, toLake bool) error {
 	if !toLake || !f.Incremental() {
 		return f.takeNewForOutput(ctx, "score")
 	}
-	address, err := storage.Abs(f.app.lakePath())
+	address, err := f.app.claimLake(ctx)
 	if err != nil {
+		return err
+	}
+	if address, err = storage.Abs(address); err != nil {
 		return err
 	}
 	table, err := lake.OpenContext(ctx, address, lake.Latest)

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -25,7 +24,7 @@ var errInterrupted = errors.New("interrupted: the same command goes on from ther
 // Job is some files on their way through a pipeline.
 type Job struct {
 	Brokers broker.Config
-	// Server is the NATS that the user named, or "" for the embedded one, whose port may differ each time.
+	// Server is the address of the NATS that the user named, or "" for the embedded one, whose port may differ each time.
 	Server string
 	Inputs *ingest.Inputs
 	// JoinOn is what the files were read with.
@@ -141,12 +140,9 @@ func (j *Job) takeNew(ctx context.Context, register *broker.Replays) error {
 		return err
 	}
 	has := func(digest uint64) bool { return ingest.Delivered(earlier, digest) }
-	name := "pipeline " + j.Brokers.Name + " at " + login.ReplaceAllString(j.Server, "")
+	name := "pipeline " + j.Brokers.Name + " at " + j.Server
 	return j.Inputs.TakeNew(ctx, ingest.Destination{Name: name, Has: has})
 }
-
-// login matches the user and the password of each URL in a list. A pipeline stays the same when they change.
-var login = regexp.MustCompile(`[^/,]*@`)
 
 func (j *Job) checkPairs(sorted *ingest.Sorted) error {
 	err := sorted.CheckPairs()
