@@ -62,7 +62,7 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 	if flags.replace && flags.since != "" {
 		return usagef("--replace cannot go with --since, which takes only the rows that are new")
 	}
-	chosen, err := loadModel(flags.model)
+	chosen, err := readModel(ctx, flags.model)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 		}
 		defer out.discard()
 	}
-	reference, err := a.loadAtlas()
+	reference, err := a.readAtlas(ctx)
 	if err != nil {
 		return err
 	}
