@@ -103,7 +103,10 @@ func (s *Scorer) Load(ctx context.Context, address string) (Load, error) {
 			humanize.Comma(earlier.missing))
 	}
 	there := batch.Repeats + earlier.found
-	landed := &Landed{Version: table.Version, Rides: added + there, Added: added, AlreadyThere: there, Missing: earlier.missing}
+	landed := &Landed{
+		Version: table.Version, Rides: added + there,
+		Added: added, AlreadyThere: there, Missing: earlier.missing,
+	}
 	result.Elapsed = time.Since(started)
 	if plan.Replay != nil {
 		s.maintain(table)

@@ -45,7 +45,7 @@ func (s *Scorer) Reload(ctx context.Context, address string) (Load, error) {
 	}
 	done, err := batch.CommitReload(digestsOf(plan.Replay))
 	if errors.Is(err, lake.ErrConflict) {
-		return Load{}, fmt.Errorf("%w to change these months, time after time: nothing was replaced, so run this again", err)
+		return Load{}, fmt.Errorf("%w, time after time: nothing was replaced, so run this again", err)
 	} else if err != nil {
 		return Load{}, err
 	}

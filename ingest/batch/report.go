@@ -23,8 +23,8 @@ func Report(ctx context.Context, address string, r *report.Report, least int64) 
 		return report.Result{}, 0, err
 	}
 	if table.Version < 0 {
-		return report.Result{}, 0, fmt.Errorf(`%w in %s: fill it with "tipstream score FILE --lake", or check --lake and --data`,
-			ErrNoLake, address)
+		const advice = `fill one with "tipstream score FILE --lake", or check --lake and --data`
+		return report.Result{}, 0, fmt.Errorf("%w in %s: %s", ErrNoLake, address, advice)
 	}
 	sums := report.NewSetOf(r)
 	err = LakeRides(ctx, table.Files())(func(ride *event.Prediction) error {

@@ -67,7 +67,8 @@ func (t *Table) loadCheckpoint(upTo int64) error {
 		}
 	}
 	if upTo == Latest && len(entries) > 0 && entries[0].version > 0 {
-		return errors.New("its log has neither a first commit nor a readable checkpoint: restore _delta_log from a backup")
+		return errors.New("its log has neither a first commit nor a readable checkpoint: " +
+			"restore _delta_log from a backup")
 	}
 	return nil
 }

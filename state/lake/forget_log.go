@@ -112,7 +112,8 @@ func (f *forgetting) isInText(key, text string) bool {
 		return f.isInStatistics(text)
 	}
 	for column, value := range map[string]string{medallionColumn: f.driver.Medallion, licenseColumn: f.driver.License} {
-		isBound := key == column && (text == value || len(value) >= prefixRunes && strings.HasPrefix(text, value[:prefixRunes]))
+		isCutOff := len(value) >= prefixRunes && strings.HasPrefix(text, value[:prefixRunes])
+		isBound := key == column && (text == value || isCutOff)
 		isCompared := strings.Contains(strings.ToLower(key), "predicate") &&
 			strings.Contains(text, column) && strings.Contains(text, value)
 		if value != "" && (isBound || isCompared) {

@@ -31,7 +31,8 @@ func (r *reload) findPredecessors() (err error) {
 	r.dropSettledClaims()
 
 	r.replace(func(earlier *loadedFile) bool {
-		return slices.ContainsFunc(r.claims, func(f *loadedFile) bool { return f.Name == earlier.Name && f.sharesDays(earlier) })
+		isNamesake := func(f *loadedFile) bool { return f.Name == earlier.Name && f.sharesDays(earlier) }
+		return slices.ContainsFunc(r.claims, isNamesake)
 	})
 	r.dropSettledClaims()
 	return r.replaceByDays()
@@ -43,7 +44,9 @@ func (f *loadedFile) sharesDays(other *loadedFile) bool {
 
 // dropSettledClaims leaves the claims of the new files that have no predecessor yet.
 func (r *reload) dropSettledClaims() {
-	r.claims = slices.DeleteFunc(r.claims, func(f *loadedFile) bool { return slices.ContainsFunc(r.replaced, f.sharesDays) })
+	r.claims = slices.DeleteFunc(r.claims, func(f *loadedFile) bool {
+		return slices.ContainsFunc(r.replaced, f.sharesDays)
+	})
 }
 
 // replaceByDays is for a corrected file with another name, in which every id has changed.

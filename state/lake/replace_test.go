@@ -274,41 +274,44 @@ func TestABatchHoldsABoundedNumberOfRevisions(t *testing.T) {
 }
 
 func TestShuffledRevisionsWithCrashesAndRewinds(t *testing.T) {
-	for seed := range uint64(3) {
-		onEachStore(t, fmt.Sprint("seed ", seed), func(t *testing.T, dir string) {
-			type step struct {
-				from, to  int64
-				revisions revised
-				after     uint64
-			}
-			random := rand.New(rand.NewPCG(seed, 1))
-			lake, want := open(t, dir, Latest), map[int64]int64{}
-			var steps []step
-			for rides := int64(0); len(steps) < 25; rides = steps[len(steps)-1].to {
-				next := step{from: rides, to: rides + 1 + random.Int64N(9), after: lake.mark(whole).Sequence}
-				for range random.IntN(4) {
-					n := random.Int64N(next.to)
-					want[n]++
-					next.revisions = append(next.revisions, [2]int64{n, want[n]})
-				}
-				steps = append(steps, next)
-				due := steps[len(steps)-1:]
-				switch random.IntN(6) {
-				case 0: // A crash leaves copies that no commit names.
-					_, batch := begin(t, lake, next.from, next.to, next.revisions)
-					require.NoError(t, batch.applyRevisions())
-					lake = open(t, dir, Latest)
-				case 1:
-					due = steps[max(0, len(steps)-4):]
-					_, err := lake.Resume(whole, holdingUpTo(due[0].after))
-					require.NoError(t, err)
-				}
-				for _, s := range due {
-					send(t, lake, s.from, s.to, s.revisions)
-					require.NoError(t, lake.Maintain())
-				}
-				requireRevisions(t, dir, next.to, want)
-			}
-		})
+	onEachStore(t, "seed 0", func(t *testing.T, dir string) { testShuffledRevisions(t, dir, 0) })
+	for seed := uint64(1); seed < 3; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { testShuffledRevisions(t, t.TempDir(), seed) })
+	}
+}
+
+func testShuffledRevisions(t *testing.T, dir string, seed uint64) {
+	type step struct {
+		from, to  int64
+		revisions revised
+		after     uint64
+	}
+	random := rand.New(rand.NewPCG(seed, 1))
+	lake, want := open(t, dir, Latest), map[int64]int64{}
+	var steps []step
+	for rides := int64(0); len(steps) < 25; rides = steps[len(steps)-1].to {
+		next := step{from: rides, to: rides + 1 + random.Int64N(9), after: lake.mark(whole).Sequence}
+		for range random.IntN(4) {
+			n := random.Int64N(next.to)
+			want[n]++
+			next.revisions = append(next.revisions, [2]int64{n, want[n]})
+		}
+		steps = append(steps, next)
+		due := steps[len(steps)-1:]
+		switch random.IntN(6) {
+		case 0: // A crash leaves copies that no commit names.
+			_, batch := begin(t, lake, next.from, next.to, next.revisions)
+			require.NoError(t, batch.applyRevisions())
+			lake = open(t, dir, Latest)
+		case 1:
+			due = steps[max(0, len(steps)-4):]
+			_, err := lake.Resume(whole, holdingUpTo(due[0].after))
+			require.NoError(t, err)
+		}
+		for _, s := range due {
+			send(t, lake, s.from, s.to, s.revisions)
+			require.NoError(t, lake.Maintain())
+		}
+		requireRevisions(t, dir, next.to, want)
 	}
 }

@@ -25,5 +25,6 @@ func (t *Table) CountSetAside() (int, error) {
 
 func (t *Table) listSetAside() ([]storage.Info, error) {
 	entries, err := storage.List(t.ctx, storage.Join(t.dir, setAsideFolder))
-	return slices.DeleteFunc(entries, func(e storage.Info) bool { return e.IsFolder || storage.IsTemporary(e.Address) }), err
+	isNoMessage := func(e storage.Info) bool { return e.IsFolder || storage.IsTemporary(e.Address) }
+	return slices.DeleteFunc(entries, isNoMessage), err
 }

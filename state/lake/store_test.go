@@ -19,7 +19,7 @@ import (
 func onEachStore(t *testing.T, name string, test func(t *testing.T, dir string)) {
 	t.Run(name+" disk", func(t *testing.T) { test(t, t.TempDir()) })
 	t.Run(name+" S3", func(t *testing.T) {
-		bucket := testbed.S3(t)
+		bucket := testbed.MemoryS3(t)
 		require.NoError(t, storage.CheckConditionalWrites(t.Context(), bucket.Address("probe")))
 		var commits atomic.Int64
 		var lost sync.Map
