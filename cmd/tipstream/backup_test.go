@@ -32,7 +32,8 @@ func (s *shell) unpackRelease(name string) {
 
 func eachRelease(t *testing.T, test func(*testing.T, *shell)) {
 	needSQL(t)
-	archives := must(filepath.Glob("testdata/format*.zip"))
+	archives, err := filepath.Glob("testdata/format*.zip")
+	require.NoError(t, err)
 	require.NotEmpty(t, archives)
 	for _, name := range archives {
 		t.Run(filepath.Base(name), func(t *testing.T) {
@@ -54,8 +55,8 @@ func (s *shell) settleWaitingTrip(rides int64) {
 
 func TestTheStepsOfAnUpgradeAndTheWayBack(t *testing.T) {
 	eachRelease(t, func(t *testing.T, s *shell) {
-		const commit = "tipstream-data/lake/_delta_log"
-		released := len(must(os.ReadDir(s.path(commit))))
+		const log = "tipstream-data/lake/_delta_log/*"
+		released := s.glob(log)
 		s.followSection(backupPage, "Back up the folder")
 		checked := s.followSection(backupPage, "Check the new release")
 		assert.Regexp(t, `(?s)"name":"taxi".*"rides":20,.*"trips":20.*"rides":20,"total":255.99`, checked)
@@ -63,7 +64,7 @@ func TestTheStepsOfAnUpgradeAndTheWayBack(t *testing.T) {
 		assert.Equal(t, "21,21,263.49", s.ask(lakeTotals))
 
 		assert.Contains(t, s.followSection(backupPage, "Restore the folder"), `"rides":20,`)
-		assert.Len(t, must(os.ReadDir(s.path(commit))), released)
+		assert.Equal(t, released, s.glob(log))
 		s.settleWaitingTrip(21)
 		assert.Equal(t, "21,21,263.49", s.ask(lakeTotals))
 	})

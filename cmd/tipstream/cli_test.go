@@ -63,6 +63,12 @@ func (s *shell) read(name string) string {
 	return string(content)
 }
 
+func (s *shell) glob(pattern string) []string {
+	paths, err := filepath.Glob(s.path(pattern))
+	require.NoError(s.t, err)
+	return paths
+}
+
 // process is a program that has been started.
 type process struct {
 	*exec.Cmd

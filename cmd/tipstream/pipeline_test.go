@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -79,8 +78,8 @@ func TestADeletedPipelineLeavesOnlyItsLake(t *testing.T) {
 	s.interrupt(0, other)
 
 	assert.Len(t, s.pipelines(), 1)
-	assert.Empty(t, must(filepath.Glob(s.path("tipstream-data/nats/jetstream/*/streams/*TAXI*"))))
-	assert.Empty(t, must(filepath.Glob(s.path("tipstream-data/kafka/partitions/taxi.*"))))
+	assert.Empty(t, s.glob("tipstream-data/nats/jetstream/*/streams/*TAXI*"))
+	assert.Empty(t, s.glob("tipstream-data/kafka/partitions/taxi.*"))
 	assert.NoDirExists(t, s.path("tipstream-data/state/taxi"))
 	assert.Contains(t, s.fails(1, "pipeline", "delete", "taxi", "--yes"), "no such pipeline")
 	assert.Contains(t, s.fails(1, "query", countRides), "there is no lake")

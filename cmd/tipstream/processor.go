@@ -102,7 +102,7 @@ type processor struct {
 
 // startProcessor starts a worker, and whichever brokers the flags do not name.
 func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *processor, err error) {
-	if flags.worker.Model, err = loadModel(flags.model); err != nil {
+	if flags.worker.Model, err = readModel(ctx, flags.model); err != nil {
 		return nil, err
 	}
 	if flags.model != "" && a.flags.Changed("learn") && flags.worker.Learn.Teaching != model.TeachNone {
@@ -154,7 +154,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	if disk := p.embedded.Disk(topics); disk != nil {
 		flags.worker.Input = disk
 	}
-	if flags.worker.Atlas, err = a.loadAtlas(); err == nil {
+	if flags.worker.Atlas, err = a.readAtlas(ctx); err == nil {
 		p.Worker, err = stream.NewWorker(ctx, flags.worker)
 	}
 	if err == nil {
