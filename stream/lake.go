@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/tipstream/tipstream/event"
@@ -61,8 +58,9 @@ func (s *lakeSink) resume(ctx context.Context, feed sink.Feed) (err error) {
 		s.guard.incident(ctx, "the lake is ahead of the stream, which has lost its messages "+
 			"%d to %d; the lake keeps their rides, and takes none of them twice", lost.To+1, lost.From)
 	}
-	setAside, _ := os.ReadDir(filepath.Join(s.address, setAsideFolder)) // It is seldom there.
-	s.setAside = len(setAside)
+	if s.setAside, err = s.table.CountSetAside(); err != nil {
+		return err
+	}
 	s.streamID, s.batch = feed.StreamID, s.table.Begin(source)
 	s.batch.MayRepeat, err = s.mayRepeat(ctx)
 	return err
@@ -79,22 +77,14 @@ func (s *lakeSink) mayRepeat(ctx context.Context) (bool, error) {
 
 func (s *lakeSink) Put(_ context.Context, receipt *event.Receipt, ride *event.Prediction) error {
 	if receipt.Replaces() {
-		return s.batch.Replace(ride)
+		return asSinkError(s.batch.Replace(ride))
 	}
-	return s.batch.Add(ride)
+	return asSinkError(s.batch.Add(ride))
 }
 
-// setAsideFolder is in the lake's. Delta's tools leave a name that starts with _ alone.
-const setAsideFolder = "_set_aside"
-
 func (s *lakeSink) SetAside(_ context.Context, sequence uint64, message []byte) error {
-	folder := filepath.Join(s.address, setAsideFolder)
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return err
-	}
-	name := fmt.Sprintf("%s-%d.json", url.PathEscape(s.streamID), sequence)
 	s.setAside++
-	return os.WriteFile(filepath.Join(folder, name), message, 0o666)
+	return s.table.SetAside(s.streamID, sequence, message)
 }
 
 func (s *lakeSink) Commit(ctx context.Context, through broker.Mark) error {

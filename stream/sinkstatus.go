@@ -53,9 +53,13 @@ func (p *Pipeline) addSinks(ctx context.Context, status *Status) error {
 	for _, place := range places {
 		s := Sink{Name: place.name, Paused: place.paused}
 		for shard, record := range place.records {
-			passed := p.store.Passed(record, identity.Stream)
-			if newest := status.Shards[shard].lastOutput; newest.Stream == identity.Stream && newest.Sequence > passed {
-				s.Lag = max(s.Lag, newest.Sequence-passed)
+			record.MoveTo(identity.Stream)
+			newest := record.Added // The shard may have had no output since, but the sink lacks what came before.
+			if last := status.Shards[shard].lastOutput; last.Stream == identity.Stream {
+				newest = max(newest, last.Sequence)
+			}
+			if passed := p.store.Passed(record, identity.Stream); newest > passed {
+				s.Lag = max(s.Lag, newest-passed)
 			}
 		}
 		status.Sinks = append(status.Sinks, s)

@@ -56,7 +56,7 @@ const shortestRead = 2 * time.Second
 
 // Run commits at intervals until stop ends, and then all that is left.
 func (f *Follower) Run(stop context.Context) error {
-	const mostConflicts = 3
+	mostConflicts := 2 + f.Shards // Every shard may be revising rides in one file of the lake.
 	ctx := context.WithoutCancel(stop)
 	failure := trouble.Log{Logger: f.Log, Patience: time.Second}
 	for conflicts := 0; ; {
