@@ -46,7 +46,7 @@ func (in *Inputs) deltaRoot(ctx context.Context, folder string) (root string, er
 func (in *Inputs) deltaTable(ctx context.Context, root string) deltaTable {
 	table, known := in.tables[root]
 	if !known {
-		table.files, table.err = lake.List(root)
+		table.files, table.err = lake.List(ctx, root)
 		table.live = map[string]bool{}
 		for _, file := range table.files {
 			table.live[file.Path] = true

@@ -19,12 +19,9 @@ type LiveFile struct {
 	Partition map[string]string
 }
 
-// List is [ListContext] with no context.
-func List(dir string) ([]LiveFile, error) { return ListContext(context.Background(), dir) }
-
-// ListContext returns the files of the latest version of any Delta table, whoever made it. It refuses
+// List returns the files of the latest version of any Delta table, whoever made it. It refuses
 // a table whose rows are not just what those files hold.
-func ListContext(ctx context.Context, dir string) (files []LiveFile, err error) {
+func List(ctx context.Context, dir string) (files []LiveFile, err error) {
 	t := &Table{ctx: ctx, dir: dir, anyTable: true}
 	if err := t.load(Latest); err != nil {
 		return nil, err
