@@ -92,7 +92,7 @@ func (a *app) findRide(
 	}
 	stopped := &stream.Checkpoints{StateDir: stateDir}
 	if a.reference != "" || a.file.Derive != nil {
-		if stopped.Atlas, err = a.loadAtlas(); err != nil {
+		if stopped.Atlas, err = a.readAtlas(ctx); err != nil {
 			return nil, err
 		}
 	}

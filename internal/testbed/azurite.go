@@ -17,9 +17,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// AzuriteAccount and AzuriteKey are the credentials of [Azurite].
+// AzuriteAccount is the one account of [Azurite].
 const AzuriteAccount = "fleet"
 
+// AzuriteKey is that account's key.
 var AzuriteKey = base64.StdEncoding.EncodeToString([]byte("never print this secret"))
 
 // Azurite starts Microsoft's emulator of Azure Blob Storage, which lasts as long as the test. It returns the

@@ -28,6 +28,7 @@ func setEnvironment(variables []string) {
 
 // S3 returns an empty bucket that no other test uses. The environment leads this process and its children to it.
 // It is in memory or, with the integration tag, in a SeaweedFS that lasts as long as the test.
+// That holds up writes for its first 15 seconds, so use it sparingly.
 func S3(t testing.TB) *s3test.Bucket {
 	t.Helper()
 	if !Integration {

@@ -36,12 +36,11 @@ func inTurn(faults ...s3test.Fault) s3test.Rule {
 }
 
 // The client of the tests makes two attempts at each request.
-func TestOutcomeOfConditionalWrite(t *testing.T) {
+func testOutcomeOfConditionalWrite(t *testing.T, bucket *s3test.Bucket) {
 	const (
 		none, lostReply, lostRequest = s3test.None, s3test.LoseReply, s3test.LoseRequest
 		forbid, fail, conflict       = s3test.Forbid, s3test.Fail, s3test.Conflict
 	)
-	bucket := testbed.S3(t)
 	require.NoError(t, storage.CheckConditionalWrites(t.Context(), bucket.Address()))
 	for name, c := range map[string]struct {
 		before, after string
@@ -275,8 +274,8 @@ func TestSecretsAreNotPrinted(t *testing.T) {
 	assertFails(t, "azblob://taxi/file", "AZURE_STORAGE_CONNECTION_STRING is not valid", "hunter2")
 }
 
-func TestDownloadGoesOnAfterBreak(t *testing.T) {
-	bucket := testbed.S3(t)
+func testDownloadGoesOnAfterBreak(t *testing.T, bucket *s3test.Bucket) {
+	defer bucket.Inject(nil)
 	address, content := bucket.Address("file"), noise(100_000)
 	put(t, address, string(content))
 	bucket.Inject(inTurn(s3test.CutReply, s3test.CutReply, s3test.CutReply, s3test.CutReply))
@@ -287,8 +286,8 @@ func TestDownloadGoesOnAfterBreak(t *testing.T) {
 	assert.ErrorContains(t, err, "the connection broke")
 }
 
-func TestReplacedObjectIsNotMixedWithTheOld(t *testing.T) {
-	address := testbed.S3(t).Address("file")
+func testReplacedObjectIsNotMixedWithTheOld(t *testing.T, bucket *s3test.Bucket) {
+	address := bucket.Address("file")
 	put(t, address, "old")
 	file, err := storage.Open(t.Context(), address)
 	require.NoError(t, err)

@@ -31,7 +31,7 @@ type amazon struct{}
 
 func (amazon) connect(ctx context.Context, bucket string) (*blob.Bucket, error) {
 	settings, err := config.LoadDefaultConfig(ctx,
-		config.WithDefaultRegion("us-east-1"),                                         // which other stores expect, if they care
+		config.WithDefaultRegion("us-east-1"),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(stallTimeout)), // for credentials
 		config.WithLogger(logging.Nop{}),
 	)

@@ -18,7 +18,14 @@ import (
 )
 
 func TestDisk(t *testing.T) { testStore(t, t.TempDir()) }
-func TestS3(t *testing.T)   { testStore(t, testbed.S3(t).Address()) }
+
+func TestS3(t *testing.T) {
+	bucket := testbed.S3(t)
+	testStore(t, bucket.Address())
+	t.Run("conditional", func(t *testing.T) { testOutcomeOfConditionalWrite(t, bucket) })
+	t.Run("replaced", func(t *testing.T) { testReplacedObjectIsNotMixedWithTheOld(t, bucket) })
+	t.Run("break", func(t *testing.T) { testDownloadGoesOnAfterBreak(t, bucket) })
+}
 
 // testStore holds a store to what every store must do.
 func testStore(t *testing.T, root string) {

@@ -17,7 +17,7 @@ var (
 	// Nothing that it names may be removed.
 	ErrUncertain = errors.New("the outcome of a write is unknown")
 	// ErrNoConditionalWrites means that a store cannot be told to write a file only if there is none.
-	ErrNoConditionalWrites = errors.New("the store cannot do conditional writes, so that one writer could undo another's work")
+	ErrNoConditionalWrites = errors.New("the store cannot do conditional writes, which keep writers apart")
 )
 
 const temporarySuffix = ".tmp"

@@ -65,8 +65,6 @@ func StartSeaweedFS(dir string) (*SeaweedFS, error) {
 	}
 	defer output.Close()
 	process := exec.Command(program, arguments...)
-	// A new master makes one volume at once, but takes 15 s over any more.
-	process.Env = append(os.Environ(), "WEED_MASTER_VOLUME_GROWTH_COPY_1=1")
 	process.Dir, process.Stdout, process.Stderr = dir, output, output
 	return &SeaweedFS{Addr: "127.0.0.1:" + ports[0], process: process, dir: dir, sockets: sockets}, process.Start()
 }
