@@ -12,6 +12,7 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest/replay"
+	"github.com/tipstream/tipstream/state/storage"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/rejects"
@@ -52,7 +53,7 @@ func (a *app) retry(ctx context.Context, retry rejects.Retry, flags *rejectFlags
 		return err
 	}
 	retry.Duplicates = slices.Contains(filter.Reasons, event.Duplicate)
-	var file *os.File
+	var file io.ReadSeeker
 	if len(arguments) > 0 {
 		var release func()
 		if file, release, err = a.openWhole(ctx, arguments[0]); err != nil {
@@ -126,7 +127,14 @@ func (a *app) withTopics(ctx context.Context, use func(*stream.Pipeline, *broker
 
 // openWhole opens a file that can be read twice. It copies a pipe to its end first, so a command that feeds
 // the pipe has also let go of the folder of a stopped pipeline.
-func (a *app) openWhole(ctx context.Context, path string) (_ *os.File, release func(), err error) {
+func (a *app) openWhole(ctx context.Context, path string) (_ io.ReadSeeker, release func(), err error) {
+	if storage.IsRemote(path) {
+		object, err := storage.Open(ctx, path)
+		if err != nil {
+			return nil, nil, err
+		}
+		return object, func() { _ = object.Close() }, nil
+	}
 	source := a.stdin
 	if path != "-" {
 		file, err := os.Open(path)
