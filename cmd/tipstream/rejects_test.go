@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/internal/testbed"
+	"github.com/tipstream/tipstream/state/storage"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/rejects"
@@ -136,7 +138,9 @@ func TestMendedRecordsAreRetriedFromAFile(t *testing.T) {
 	s.write("broken.jsonl", mended+"{oops\n")
 	assert.Contains(t, s.fails(1, "rejects", "retry", "broken.jsonl"), "reject 4 of the file")
 	assert.Equal(t, "0 trips, 2 fares, 1 superseded", s.retry(0, "", "mended.jsonl", "--dry-run"))
-	assert.Equal(t, "0 trips, 3 fares", s.retry(0, "", "mended.jsonl", "--dry-run", "--force"))
+	object := testbed.MemoryS3(t).Address("mended.jsonl")
+	require.NoError(t, storage.Copy(t.Context(), s.path("mended.jsonl"), object))
+	assert.Equal(t, "0 trips, 3 fares", s.retry(0, "", object, "--dry-run", "--force"))
 	assert.Contains(t, s.ok("rejects", "retry", "mended.jsonl", "--dry-run", "--format=table"), "Would send 0 trips")
 	assert.Contains(t, s.ok("rejects", "retry", "mended.jsonl", "--dry-run", "--format=csv"), ".fares,2,,\n")
 	assert.EqualValues(t, 4, s.awaitPredictions(1).Fares.Read, "nothing has been sent")
