@@ -111,10 +111,11 @@ func (f *forgetting) findOldFiles() (doomed []string, busy int, err error) {
 			return nil, 0, err
 		}
 		isIdle := t.now().Sub(file.Modified) > abandonedAfter
+		canBeFenced := isOurs(name) && t.Version >= 0 // by a tombstone
 		switch {
 		case !suspect:
 			f.clean[logged] = true
-		case isLogged || isIdle || isOurs(name) || strings.HasPrefix(name, changeFolder):
+		case isLogged || isIdle || canBeFenced || strings.HasPrefix(name, changeFolder):
 			doomed = append(doomed, logged)
 		default:
 			busy++
