@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/tipstream/tipstream/internal/spelling"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // document reads YAML by hand, so that every mistake has its line and field. A method that meets one notes it,
@@ -184,8 +185,8 @@ func (d *document) choice(s setting, allowed ...string) string {
 // fileName returns a path that the file gives, which starts from the file's own folder.
 func (d *document) fileName(s setting) string {
 	name := d.text(s)
-	if name == "" || filepath.IsAbs(name) {
+	if name == "" || filepath.IsAbs(name) || storage.IsRemote(name) {
 		return name
 	}
-	return filepath.Join(filepath.Dir(d.path), name)
+	return storage.Join(storage.Dir(d.path), name)
 }

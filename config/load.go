@@ -2,16 +2,17 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/tipstream/tipstream/config/formula"
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/internal/spelling"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // Flags overrule a pipeline file. One that is empty leaves the file's setting.
@@ -39,7 +40,7 @@ func (f Flags) Load(path string) (File, error) {
 
 func readSmall(path string) ([]byte, error) {
 	const most = 1 << 20
-	file, err := os.Open(path)
+	file, err := storage.Open(context.Background(), path)
 	if err != nil {
 		return nil, err
 	}

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/tipstream/tipstream/config/formula"
 	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // Limits on one lookup, which every command holds in memory.
@@ -43,18 +43,19 @@ func (l *loader) readLookups(s setting) {
 }
 
 func readLookup(path, key string) (*formula.Table, error) {
-	info, err := os.Stat(path)
+	ctx := context.Background()
+	info, err := storage.Stat(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() {
+	if info.IsFolder || isSpecial(path) {
 		return nil, fmt.Errorf("%s is not a file", path)
 	}
-	absolute, err := filepath.Abs(path) // which cannot be taken for an address, or for standard input
+	absolute, err := storage.Abs(path) // so that a path cannot be taken for standard input
 	if err != nil {
 		return nil, err
 	}
-	inputs, err := ingest.Open(context.Background(), []string{absolute}, ingest.Options{AnyTable: true})
+	inputs, err := ingest.Open(ctx, []string{absolute}, ingest.Options{AnyTable: true})
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +79,12 @@ func readLookup(path, key string) (*formula.Table, error) {
 		return nil, errors.New(path + " has no rows")
 	}
 	return table, nil
+}
+
+// isSpecial picks out pipes and devices, which might never end.
+func isSpecial(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular()
 }
 
 func addRow(table *formula.Table, row ingest.TableRow, size int) error {

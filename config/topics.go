@@ -8,6 +8,7 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
+	"github.com/tipstream/tipstream/state/storage"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -82,7 +83,9 @@ func (l *loader) checkFormat(t *Topic) {
 	if t.SchemaFile == "" {
 		return
 	}
-	if _, err := os.Stat(t.SchemaFile); err != nil {
+	if storage.IsRemote(t.SchemaFile) {
+		l.failf(t.decisions["schema"].from, "a schema must be on a disk: give its absolute path, or use a schema registry")
+	} else if _, err := os.Stat(t.SchemaFile); err != nil {
 		l.failf(t.decisions["schema"].from, "%v", err)
 	}
 }

@@ -22,8 +22,6 @@ func readModelFile(ctx context.Context, path string) ([]byte, error) {
 	return data, err
 }
 
-func loadModel(path string) (*model.Model, error) { return readModel(context.TODO(), path) }
-
 // readModel reads the model that --model names, or returns nil if there is none.
 func readModel(ctx context.Context, path string) (*model.Model, error) {
 	if path == "" {

@@ -54,6 +54,19 @@ func TestAStoreGivesWhatADiskDoes(t *testing.T) {
 	assert.Empty(t, hidden)
 }
 
+func TestThePipelineFileAndItsLookupAreObjects(t *testing.T) {
+	s, bucket := newShell(t), testbed.MemoryS3(t)
+	for name, content := range map[string]string{
+		"vendors.csv": "code,name\nCMT,Creative\nVTS,VeriFone\n",
+		"pipeline.yaml": "lookups: {vendors: {file: vendors.csv, key: code}}\n" +
+			"attributes: {vendor: 'vendors[vendor_id].name'}\n",
+	} {
+		require.NoError(t, storage.WriteFile(t.Context(), bucket.Address("settings", name), []byte(content)))
+	}
+	s.ok("generate", "--rides=20", "--out=in")
+	assert.Contains(t, s.ok("score", "in", "--config", bucket.Address("settings/pipeline.yaml")), `"vendor":"VeriFone"`)
+}
+
 func TestSQLReadsAndWritesObjects(t *testing.T) {
 	if !query.Available {
 		t.Skip("this build has no SQL")
@@ -88,7 +101,8 @@ func TestBadAddressesAreRefusedWithoutTheirSecrets(t *testing.T) {
 	bucket.Inject(s3test.Always(s3test.Forbid))
 	commands := []string{
 		"generate --out @", "convert in --out @", "score in --out @", "score in --model @", "score in --reference @",
-		"score in --lake @", "score @", "run in --out @", "run in --lake @", "train in --out @", "train --lake @",
+		"score in --lake @", "score @", "score in --config @", "rejects retry @",
+		"run in --out @", "run in --lake @", "train in --out @", "train --lake @",
 		"inspect in --out @", "model export builtin --out @", "model import @ --out model.json",
 	}
 	if query.Available {

@@ -54,8 +54,6 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func (a *app) loadAtlas() (*atlas.Atlas, error) { return a.readAtlas(context.TODO()) }
-
 // readAtlas returns the reference data, with the pipeline file's attributes.
 func (a *app) readAtlas(ctx context.Context) (*atlas.Atlas, error) {
 	loaded, err := a.readReference(ctx)
