@@ -153,6 +153,11 @@ func (s *shell) status(args ...string) stream.Status {
 
 func (s *shell) awaitStatus(holds func(stream.Status) bool) (status stream.Status) {
 	s.t.Helper()
+	defer func() {
+		if s.t.Failed() {
+			s.t.Logf("the last status: %+v, with the lake %+v", status, status.Lake)
+		}
+	}()
 	testbed.Eventually(s.t, "the status", func() bool { status = s.status(); return holds(status) })
 	return status
 }
