@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -110,14 +109,6 @@ func variableOf(flag string) string {
 
 // off is the value of a flag that turns its feature off.
 const off = "off"
-
-// lakePath returns the folder of the lake, or "" if there is to be none.
-func (a *app) lakePath() string {
-	if a.lake == off {
-		return ""
-	}
-	return cmp.Or(a.lake, filepath.Join(a.data, "lake"))
-}
 
 // allowBareLake lets --lake stand without a folder, for the default one. The flag
 // parser can do that only by refusing "--lake DIR".

@@ -41,9 +41,8 @@ func (s *site) useNewNATS() {
 func (s *site) feed() {
 	s.batches++
 	folder := fmt.Sprint("batch", s.batches)
-	generate := []string{
-		"generate", fmt.Sprint("--rides=", ridesInBatch), "--out", folder, fmt.Sprint("--start=2013-01-0", s.batches),
-	}
+	start := fmt.Sprintf("2013-%02d-01", s.batches)
+	generate := []string{"generate", fmt.Sprint("--rides=", ridesInBatch), "--out", folder, "--start", start}
 	if s.batches%2 == 0 {
 		s.ok(generate...)
 		s.ok("replay", folder)

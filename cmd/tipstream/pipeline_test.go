@@ -162,10 +162,11 @@ func TestReleasedPipelinesOfAnyNameKeepTheirLake(t *testing.T) {
 	s.ok("run", "few", "--name=north")
 	assert.Equal(t, "110", s.ask(countRides, "--name=south"))
 	assert.Len(t, sortedLines(s.ok("sample", "--every=1", "--name=south")), 110)
-	assert.Contains(t, s.ok("model", "compare", "builtin", "builtin", "--name=south"), `"difference":0`)
+	assert.Contains(t, s.ok("report", "trips-by-cab-type", "--lake", "--name=south"), `"trips":110`)
 	s.ok("score", "many", "--lake", "--name=south")
 	assert.Equal(t, "160", s.ask(countRides, "--name=north"))
-	s.ok("train", "--kind=linear", "--all-payments", "--out=own.json", "--name=south")
+	trained := s.ok("train", "--kind=linear", "--all-payments", "--test-share=0.25", "--out=own.json", "--name=south")
+	assert.Contains(t, trained, `"fitted_rides":120`)
 
 	assert.Contains(t, s.fails(1, "pipeline", "delete", "north", "--yes", "--with-lake"), "also writes the lake")
 	s.ok("pipeline", "delete", "north", "--yes")

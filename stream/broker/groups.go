@@ -26,9 +26,15 @@ type GroupOffsets struct {
 
 // GroupOffsets reads any group's offsets. One that does not exist has none.
 func (k *Kafka) GroupOffsets(ctx context.Context, group string) (GroupOffsets, error) {
+	return k.groupOffsets(ctx, group, nil)
+}
+
+// groupOffsets reads those in some partitions, or with nil in all.
+func (k *Kafka) groupOffsets(ctx context.Context, group string, partitions map[string][]int) (GroupOffsets, error) {
+	request := &kafka.OffsetFetchRequest{GroupID: group, Topics: partitions}
 	var response *kafka.OffsetFetchResponse
 	err := k.patiently(ctx, func(ctx context.Context) (err error) {
-		if response, err = k.client.OffsetFetch(ctx, &kafka.OffsetFetchRequest{GroupID: group}); err != nil {
+		if response, err = k.client.OffsetFetch(ctx, request); err != nil {
 			return err
 		}
 		return response.Error

@@ -41,6 +41,9 @@ type madeTopicRecord struct {
 func (k *Kafka) RecordTopicsIn(n *NATS) { k.register = n }
 
 func (k *Kafka) recordMade(ctx context.Context, name string) error {
+	// A Kafka that cannot keep groups must leave a producer the time to make both topics.
+	ctx, cancel := context.WithTimeout(ctx, k.timeouts.request/3)
+	defer cancel()
 	return k.patiently(ctx, func(ctx context.Context) error {
 		cluster, err := k.DescribeCluster(ctx, name)
 		info, exists := cluster.Topics[name]
@@ -76,7 +79,7 @@ func (k *Kafka) noteMade(ctx context.Context, topic MadeTopic) error {
 
 // KeepTopicNotes records in NATS the topics that producers have made. It follows [Kafka.RecordTopicsIn].
 func (k *Kafka) KeepTopicNotes(ctx context.Context) error {
-	group, err := k.GroupOffsets(ctx, k.Name)
+	group, err := k.groupOffsets(ctx, k.Name, map[string][]int{k.TripsTopic: {0}, k.FaresTopic: {0}})
 	if err != nil {
 		return err
 	}
