@@ -63,7 +63,7 @@ func (s *site) awaitRides() stream.Status {
 }
 
 // survive backs up NATS and later the results, goes on, loses both, and restores them.
-func (s *site) survive(backUp string, lose func(), restore string, totals func() string) {
+func (s *site) survive(results []string, lose func(), totals func() string) {
 	t, run := s.t, []string{"run", "--lake-every=100ms", "--shards=2"}
 	worker := s.serve(run...)
 	s.feed()
@@ -74,7 +74,9 @@ func (s *site) survive(backUp string, lose func(), restore string, totals func()
 	assert.Len(t, must(os.ReadDir(s.path("backup/nats"))), 7)
 	worker = s.serve(run...)
 	s.feed()
-	s.followSection(backupPage, backUp)
+	for _, result := range results {
+		s.followSection(backupPage, "Back up "+result)
+	}
 	s.feed()
 	ledger := s.awaitRides().Ledger
 	s.interrupt(0, worker)
@@ -85,7 +87,9 @@ func (s *site) survive(backUp string, lose func(), restore string, totals func()
 	require.NoError(t, os.RemoveAll(s.path("tipstream-data")))
 	s.useNewNATS()
 	s.followSection(backupPage, "Restore NATS")
-	s.followSection(backupPage, restore)
+	for _, result := range results {
+		s.followSection(backupPage, "Restore "+result)
+	}
 	assert.Equal(t, "1000", s.ask(countRides))
 	worker = s.serve(run...)
 	status := s.awaitRides()
@@ -104,7 +108,7 @@ func TestTheStepsOfABackUpOfExternalBrokers(t *testing.T) {
 		require.NoError(t, os.RemoveAll(s.path("lake")))
 		testbed.ExecPostgres(t, database, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 	}
-	s.survive("Back up the results", lose, "Restore the results", func() string {
+	s.survive([]string{"the lake", "PostgreSQL"}, lose, func() string {
 		inLake := s.ask(lakeTotals)
 		assert.Equal(t, inLake, s.askPostgres(database))
 		return inLake
@@ -131,9 +135,7 @@ func TestTheStepsOfABackUpOfALakeInAnObjectStore(t *testing.T) {
 		"RCLONE_CONFIG_STORE_SECRET_ACCESS_KEY="+os.Getenv("AWS_SECRET_ACCESS_KEY"),
 	)
 	lose := func() { require.NoError(t, storage.RemoveAll(t.Context(), bucket.Address("lake"))) }
-	s.survive("Back up a lake in an object store", lose, "Restore a lake in an object store", func() string {
-		return s.ask(lakeTotals)
-	})
+	s.survive([]string{"the lake"}, lose, func() string { return s.ask(lakeTotals) })
 }
 
 func TestANewPipelineRepeatsNoRideInTheTableOfADeletedOne(t *testing.T) {

@@ -165,8 +165,8 @@ func TestReleasedPipelinesOfAnyNameKeepTheirLake(t *testing.T) {
 	assert.Contains(t, s.ok("report", "trips-by-cab-type", "--lake", "--name=south"), `"trips":110`)
 	s.ok("score", "many", "--lake", "--name=south")
 	assert.Equal(t, "160", s.ask(countRides, "--name=north"))
-	trained := s.ok("train", "--kind=linear", "--all-payments", "--test-share=0.25", "--out=own.json", "--name=south")
-	assert.Contains(t, trained, `"fitted_rides":120`)
+	trained := s.ok("train", "--kind=linear", "--all-payments", "--test-share=0.1", "--out=own.json", "--name=south")
+	assert.Contains(t, trained, `"fitted_rides":144`)
 
 	assert.Contains(t, s.fails(1, "pipeline", "delete", "north", "--yes", "--with-lake"), "also writes the lake")
 	s.ok("pipeline", "delete", "north", "--yes")
