@@ -29,7 +29,8 @@ func BenchmarkMove(b *testing.B) {
 	}
 	for n := range b.N {
 		var ride event.Ride
-		require.NoError(b, ride.Fare.UnmarshalJSON(sent{ride: n, fields: fields{"fare_amount": "10", "tip_amount": "2"}}.value()))
+		fare := sent{ride: n, fields: fields{"fare_amount": "10", "tip_amount": "2"}}
+		require.NoError(b, ride.Fare.UnmarshalJSON(fare.value()))
 		ride.Fare.Medallion = strconv.Itoa(n % 13_000)
 		ride.Trip.Key = ride.Fare.Key
 		for _, side := range event.Sides {

@@ -3,6 +3,7 @@ package operators
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -117,7 +118,7 @@ func (s *shardedWorld) outcome() outcome {
 	}
 	outputs, sums := s.earlier, report.NewSet()
 	for _, w := range s.shards {
-		outputs = append(outputs[:len(outputs):len(outputs)], w.stream...)
+		outputs = slices.Concat(outputs, w.stream)
 		require.NoError(s.t, sums.Merge(w.pipeline.Reports.Append(nil)))
 		progress := w.pipeline.Progress()
 		o.Ledger.Add(progress.Ledger)
@@ -159,7 +160,8 @@ func mustFind(t *testing.T, name string) *report.Report {
 // The waits are short, so that halves are given up, tips come late, and rides and files are forgotten.
 func TestReshardingChangesNoOutcome(t *testing.T) {
 	forSeeds(t, func(t *testing.T, random *rand.Rand) {
-		config := Config{Window: 60 * time.Second, TipWait: 20 * time.Second, Remember: 30 * time.Second, Budget: 1 + random.IntN(30)}
+		config := Config{Window: time.Minute, TipWait: 20 * time.Second, Remember: 30 * time.Second}
+		config.Budget = 1 + random.IntN(30)
 		anyCount := func() int { return 1 + random.IntN(fleetPartitions) }
 		steady, changing := newShardedWorld(t, config, 1), newShardedWorld(t, config, anyCount())
 		feed := randomFeed(random, 40, 1+random.IntN(30), revisedRecords)

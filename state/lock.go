@@ -55,7 +55,8 @@ func (s *Store) CheckUnlocked(ctx context.Context) error {
 		return err
 	}
 	if lock.Command != "" {
-		return fmt.Errorf("%w by %q: wait for that to end or, if it was interrupted, run it again", ErrLocked, lock.Command)
+		return fmt.Errorf("%w by %q: wait for that to end or, if it was interrupted, run it again",
+			ErrLocked, lock.Command)
 	}
 	now, err := s.readLayout(ctx)
 	if err != nil {
@@ -114,7 +115,8 @@ func (s *Store) Lock(ctx context.Context, command string) (*Lock, error) {
 	}
 	l.startBeating(ctx)
 	if err := l.secure(ctx); err != nil {
-		return nil, errors.Join(err, l.Unlock(ctx))
+		_ = l.Unlock(ctx) // or else the next command takes it over
+		return nil, err
 	}
 	return l, nil
 }
@@ -188,11 +190,11 @@ func (l *Lock) secure(ctx context.Context) (err error) {
 	return nil
 }
 
-// Unlock lets workers in again, unless a rewrite has been committed and not finished. It does so even if ctx has ended.
+// Unlock lets workers in again, even if ctx has ended. It fails if a rewrite has been committed and not finished.
 func (l *Lock) Unlock(ctx context.Context) error {
 	l.stopBeating()
 	if l.committed() != nil {
-		return nil
+		return fmt.Errorf("%w until its rewrite is finished: run the command again", ErrLocked)
 	}
 	return l.update(ctx, func(record *lockRecord) { record.Command = "" })
 }

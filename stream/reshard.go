@@ -40,18 +40,17 @@ func (s *Stopped) Reshard(ctx context.Context, shards int, force bool) (result R
 			return result, err
 		}
 	}
-	status, progress, err := s.pipeline.shards(ctx)
+	status, _, err := s.pipeline.shards(ctx)
 	if err != nil {
 		return result, err
 	}
 	result.WaitingHalves = status.Trips.Waiting + status.Fares.Waiting
 	result.OpenRides, result.Remembered = status.Predictions-status.Settled, status.Remembered
 	if result.Before == 1 && shards > 1 {
-		ends, err := s.pipeline.Kafka.StableEnds(ctx)
-		if err != nil {
+		if status, err = s.pipeline.Counts(ctx); err != nil {
 			return result, err
 		}
-		result.Unread = unread(progress.Offsets, ends)
+		result.Unread = status.Lag
 	}
 	return result, nil
 }

@@ -53,7 +53,13 @@ func (p *Pipeline) Maintain(ctx context.Context, command, stateDir string, work 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, lock.Unlock(ctx)) }()
+	defer func() {
+		if failure := lock.Unlock(ctx); err == nil {
+			err = failure
+		} else if failure != nil {
+			err = fmt.Errorf("%w; %w", err, failure)
+		}
+	}()
 	s := &Stopped{pipeline: p, lock: lock, stateDir: stateDir}
 	if err := s.finishRewrite(ctx); err != nil {
 		return err
@@ -102,7 +108,7 @@ func (s *Stopped) readRecords(ctx context.Context) (err error) {
 		if current, err := s.isCurrent(ctx, &record); err != nil {
 			return err
 		} else if !current {
-			return fmt.Errorf("shard %d has no checkpoint that fits the stream and the topics as they are: %s", shard, runOnce)
+			return fmt.Errorf("shard %d has no checkpoint that fits its stream and topics: %s", shard, runOnce)
 		}
 		s.records = append(s.records, record)
 	}

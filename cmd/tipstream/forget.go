@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ Stop every worker first. Without --yes, only show what would go.`,
 	flags.StringVar(&medallion, "medallion", "", "forget the rides of the cab with this `MEDALLION`")
 	flags.StringVar(&license, "license", "", "forget the rides of the driver with this hack `LICENSE`")
 	flags.BoolVar(&job.Remove, "yes", false, "remove them, and do not only show what would go")
-	flags.StringArrayVar(&job.Sinks, "sink", nil, "also clear the sink at this `ADDRESS`, as given to run; may be repeated")
+	flags.StringArrayVar(&job.Sinks, "sink", nil, "also clear the sink at this `ADDRESS`; may be repeated")
 	stateDirFlag(flags, &job.StateDir)
 	return cmd
 }
@@ -73,7 +74,7 @@ func (a *app) forget(ctx context.Context, job *forget.Job) (err error) {
 		return fmt.Errorf("%w: check --data, --nats, --name and --lake", err)
 	}
 	if len(places) > 0 {
-		err = errors.Join(err, a.printPlaces(places))
+		err = cmp.Or(err, a.printPlaces(places))
 	}
 	switch {
 	case err != nil:

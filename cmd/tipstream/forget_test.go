@@ -101,7 +101,8 @@ func (s *shell) sendEveryKind(medallion, license string) {
 	before := s.status()
 	s.ends(0, s.pipe(record(1, "")+record(2, "")+record(3, "")+record(1, ""), "publish", "trips"))
 	const fare = `,"payment_type":"CRD","fare_amount":10`
-	s.ends(0, s.pipe(record(1, fare)+record(2, fare)+record(1, `,"tip_amount":1`)+record(1, `,"tip_amount":2`), "publish", "fares"))
+	tips := record(1, `,"tip_amount":1`) + record(1, `,"tip_amount":2`)
+	s.ends(0, s.pipe(record(1, fare)+record(2, fare)+tips, "publish", "fares"))
 	running, _ := embedded.Running(s.path("data"))
 	s.brokers = broker.Config{Kafka: []string{running.Kafka}, NATS: running.NATS}
 	s.produce(event.Fares, medallion, record(4, `,"fare_amount":"ten"`))
@@ -175,7 +176,8 @@ func TestAForgottenDriverLeavesNoByteAndTheRestGoesOn(t *testing.T) {
 func TestForgettingInFilesThatWereReplayedOrScored(t *testing.T) {
 	s := newShell(t)
 	const whole = `,"trip_distance":1,"fare_amount":10,"tip_amount":1`
-	s.write("rides.jsonl", recordOf("123", "D1", 1, whole)+recordOf("7A21", "D1", 2, whole)+recordOf("123", "D2", 3, whole))
+	s.write("rides.jsonl",
+		recordOf("123", "D1", 1, whole)+recordOf("7A21", "D1", 2, whole)+recordOf("123", "D2", 3, whole))
 	assert.Contains(t, s.fails(2, "forget", "--data=data", "--medallion= "), "stands for no value")
 	assert.Contains(t, s.fails(1, "forget", "--data=data", "--medallion=123"), "no pipeline, lake or sink")
 

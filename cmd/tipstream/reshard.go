@@ -38,7 +38,7 @@ shard, and producers must key records by medallion and partition them with murmu
 		},
 	}
 	cmd.Flags().IntVar(&flags.shards, "shards", 0, "split the pipeline into `N` shards")
-	cmd.Flags().BoolVar(&flags.force, "force", false, "go on although producers have used another partitioner than murmur2")
+	cmd.Flags().BoolVar(&flags.force, "force", false, "go on although producers have not used murmur2")
 	stateDirFlag(cmd.Flags(), &flags.stateDir)
 	return cmd
 }
@@ -61,12 +61,14 @@ func (a *app) reshard(ctx context.Context, pipeline *stream.Pipeline, flags resh
 			"if they are not, go back to --shards 1 until they are read", humanize.Comma(result.Unread))
 	}
 	if result.CopiedIDs > 0 {
+		size := humanize.IBytes(uint64(result.Remembered.Bytes))
 		a.notef("the ids of old rides from files tell no shard, so they take %s more places; the state is now %s, "+
-			"which --max-state-size must allow", humanize.Comma(result.CopiedIDs), humanize.IBytes(uint64(result.Remembered.Bytes)))
+			"which --max-state-size must allow", humanize.Comma(result.CopiedIDs), size)
 	}
+	remembered := result.Remembered
 	rows := [][]any{
 		{"shards_before", "shards", "waiting_halves", "open_rides", "remembered_rides", "remembered_ids"},
-		{result.Before, result.Shards, result.WaitingHalves, result.OpenRides, result.Remembered.Rides, result.Remembered.IDs},
+		{result.Before, result.Shards, result.WaitingHalves, result.OpenRides, remembered.Rides, remembered.IDs},
 	}
 	switch a.format {
 	case formatJSON:

@@ -81,7 +81,7 @@ func (j *Job) Run(ctx context.Context) (places []Place, err error) {
 		if len(j.places) == 0 {
 			return nil, ErrNothing
 		}
-		j.cannotReach("a pipeline", "none named "+j.Name+" was found; if one has these rides, name it with --nats or --data")
+		j.cannotReach("a pipeline", "none named "+j.Name+" was found; if there is one, give its --nats or --data")
 	case j.Remove:
 		err = j.Pipeline.Maintain(ctx, "tipstream forget", j.StateDir, work)
 	default:
@@ -119,8 +119,9 @@ func (j *Job) clearPipeline(ctx context.Context, stopped *stream.Stopped) error 
 		return err
 	}
 
-	j.cleared("the stream "+nats.Stream(), int64(len(messages))-search.rejects, "predictions, settlements and revisions", "")
-	j.cleared("the stream "+nats.Stream(), search.rejects, "rejects", "")
+	output := "the stream " + nats.Stream()
+	j.cleared(output, int64(len(messages))-search.rejects, "predictions, settlements and revisions", "")
+	j.cleared(output, search.rejects, "rejects", "")
 	j.cleared("the state", held.Rides, "rides", "from every checkpoint and --state-dir; of a file's ride the id stays")
 	j.cleared("the state", held.Halves, "waiting trips and fares", "the ledger counts them as skipped")
 	if j.Driver.Medallion != "" {
@@ -136,7 +137,9 @@ func (j *Job) clearPipeline(ctx context.Context, stopped *stream.Stopped) error 
 	return j.noteLeftovers(ctx, topics)
 }
 
-func (j *Job) erase(ctx context.Context, stopped *stream.Stopped, rides *operators.DriversRides, messages []uint64) error {
+func (j *Job) erase(
+	ctx context.Context, stopped *stream.Stopped, rides *operators.DriversRides, messages []uint64,
+) error {
 	if !j.Remove {
 		return nil
 	}
@@ -159,12 +162,11 @@ func (j *Job) clearBookmarks(ctx context.Context) error {
 	if err != nil || len(keys) == 0 {
 		return err
 	}
-	for _, key := range keys {
-		if !j.Remove {
-			break
-		}
-		if err := j.Pipeline.NATS.RemoveBookmark(ctx, key); err != nil {
-			return fmt.Errorf("removing a subscriber's bookmark: %w", err)
+	if j.Remove {
+		for _, key := range keys {
+			if err := j.Pipeline.NATS.RemoveBookmark(ctx, key); err != nil {
+				return fmt.Errorf("removing a subscriber's bookmark: %w", err)
+			}
 		}
 	}
 	j.cleared("the bookmarks", int64(len(keys)), "durable subscriptions to the cab", "NATS frees their bytes later")

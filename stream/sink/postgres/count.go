@@ -9,7 +9,7 @@ import (
 	"github.com/tipstream/tipstream/event"
 )
 
-// CountRides returns how many rows of the table of a pipeline's sink are a driver's. A table that does not exist has none.
+// CountRides counts a driver's rows in the table of a pipeline's sink. A table that does not exist has none.
 func CountRides(ctx context.Context, address, pipeline string, driver event.Driver) (rides int64, err error) {
 	table, err := Parse(address, pipeline)
 	if err != nil {
