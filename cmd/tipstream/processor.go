@@ -151,7 +151,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	flags.worker.MappingDigest, flags.worker.FilesKeep = a.file.Digest(), len(a.file.Files.Keep) > 0
 	flags.worker.StateDir = a.stateDir(flags.worker.StateDir)
 	topics, _ := p.config.Resolve() // The names have been checked.
-	if disk := p.embedded.Disk(topics); disk != nil {
+	if disk := p.embedded.Disk(topics, target.Topics(flags.worker.Sinks)...); disk != nil {
 		flags.worker.Input = disk
 	}
 	if flags.worker.Atlas, err = a.readAtlas(ctx); err == nil {

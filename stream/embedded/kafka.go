@@ -87,27 +87,33 @@ type Disk struct {
 	config  Config
 	topics  broker.Config
 	refusal *kfake.FaultHandle // while it is full
+
+	sinkTopics []string
+	warned     bool // that they are losing their oldest records
 }
 
-// Disk returns the keeper of a pipeline's topics, or nil if there is no cap.
-func (b *Brokers) Disk(topics broker.Config) *Disk {
+// Disk returns the keeper of a pipeline's topics and of those of its sinks, or nil if there is no cap.
+func (b *Brokers) Disk(topics broker.Config, sinkTopics ...string) *Disk {
 	if b.cluster == nil || b.config.MaxKafkaBytes == 0 {
 		return nil
 	}
-	return &Disk{cluster: b.cluster, config: b.config, topics: topics}
+	return &Disk{cluster: b.cluster, config: b.config, topics: topics, sinkTopics: sinkTopics}
 }
 
 // Crowded reports whether Kafka is near its cap. While it is at it, producers get
 // an error that tells them to try again, and full says why.
 func (d *Disk) Crowded() (near bool, full string) {
+	d.trimSinkTopics()
 	size := d.size()
 	if size >= d.config.MaxKafkaBytes && d.canShrink() {
-		full = fmt.Sprintf("the embedded Kafka has reached --max-kafka-size (%s), so producers wait; it drops only records of %s and %s that are checkpointed and in the lake",
+		full = fmt.Sprintf("the embedded Kafka has reached --max-kafka-size (%s), so producers wait; it drops only records of %s and %s that are checkpointed and in the lake and every sink",
 			humanize.IBytes(uint64(d.config.MaxKafkaBytes)), d.topics.TripsTopic, d.topics.FaresTopic)
 	}
 	switch {
 	case full != "" && d.refusal == nil:
-		d.refusal = d.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.KafkaStorageError, Count: -1})
+		d.refusal = d.cluster.Fault(kfake.Fault{
+			Keys: []kmsg.Key{kmsg.Produce}, When: d.isNotForSinks, Err: kerr.KafkaStorageError, Count: -1,
+		})
 	case full == "" && d.refusal != nil:
 		d.refusal.Remove()
 		d.refusal = nil

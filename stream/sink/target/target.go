@@ -59,6 +59,16 @@ func parse(address string, pipeline broker.Config, log *slog.Logger) (sink.Targe
 	return sink.Target{}, errUnknown
 }
 
+// Topics returns the Kafka topics among some sinks.
+func Topics(targets []sink.Target) (topics []string) {
+	for _, target := range targets {
+		if topic, err := kafka.Parse(target.Name); err == nil && kafka.IsAddress(target.Name) {
+			topics = append(topics, topic.Name)
+		}
+	}
+	return topics
+}
+
 // CheckSyntax finds the mistakes in an address that do not depend on the pipeline or on this machine's files.
 func CheckSyntax(address string) error {
 	switch {
