@@ -76,10 +76,10 @@ func (k *checker) addRow(t table, json []byte) error {
 	}
 	t.rows[s]++
 	current := row.halves == s.last.halves && row.settled
-	k.problems.expect(current, "a row of "+t.name+" lacks its ride's last values", []any{row, s})
+	k.problems.expect(current, "a row of "+t.name+" lacks its ride's last values", []any{row, s.key, s.last})
 	// Output that is made again may reach the same values by other steps than those that the table has.
 	if current && !s.spansAny(k.losses) {
-		k.problems.expect(row == s.last, "a row of "+t.name+" has another revision or score", []any{row, s})
+		k.problems.expect(row == s.last, "a row of "+t.name+" has another revision or score", []any{row, s.key, s.last})
 	}
 	return nil
 }

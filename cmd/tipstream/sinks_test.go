@@ -103,6 +103,7 @@ func TestASinkThatIsDownPausesAloneAndShowsNoPassword(t *testing.T) {
 func TestAKafkaSinkDoesNotFillTheEmbeddedKafka(t *testing.T) {
 	const rides = 5000 // Their input is more than the cap, and their predictions far more.
 	s := newShell(t)
+	s.env = append(s.env, "TIPSTREAM_DATA=data")
 	worker := s.serve("run", "--sink=kafka:out", "--max-kafka-size=2MB", "--lake=off", "--checkpoint-every=200ms")
 	s.ok("generate", "--rides", fmt.Sprint(rides), "--out", "rides")
 	s.ok("replay", "rides")
