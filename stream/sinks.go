@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tipstream/tipstream/state"
+	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/sink"
 )
 
@@ -38,13 +39,21 @@ func (w *Worker) addFeed(name string, shard int, s sink.Sink, every time.Duratio
 		Name: sinkTitle(name), Sink: s, Shard: shard, Shards: w.store.Layout.Shards,
 		NATS: w.NATS, Every: every, Urgent: w.retention.Urgent,
 		Handover: sink.NewHandover(s.Takes), Record: record, Log: log,
-		Source: func() sink.Source {
-			identity := w.guard.identity()
-			return sink.Source{ID: identity.Stream, Intact: w.store.WholeAfter(identity)}
-		},
+		Source: w.sinkSource,
 	}
 	w.feeds = append(w.feeds, &feed{shard: shard, handover: follower.Handover, sink: s, duty: duty{run: follower.Run}})
 	return record
+}
+
+func (w *Worker) sinkSource() sink.Source {
+	identity, layout := w.guard.identity(), &w.store.Layout
+	source := sink.Source{ID: identity.Stream, Intact: w.store.WholeAfter(identity)}
+	if layout.Shards > 1 && layout.Resharded.Stream == identity.Stream {
+		partitionOf := broker.Partitioner(layout.Partitions)
+		source.Resharded = layout.Resharded.Sequence
+		source.ShardOf = func(routing string) int { return int(partitionOf(routing)) % layout.Shards }
+	}
+	return source
 }
 
 // handovers returns the ways from a shard's task to its sinks.

@@ -66,16 +66,21 @@ func (c *cursor) explainJump(ctx context.Context, first, last uint64) error {
 // put decodes a message into ride, if it is of this shard and the sink takes it.
 func (c *cursor) put(ctx context.Context, message *broker.Message, ride *event.Prediction) error {
 	origin, ours := message.Origin()
-	// The stream may have messages from when the pipeline had more shards.
-	if !ours || origin.Shard%c.shards != c.shard {
+	publishedHere := origin.Shard%c.shards == c.shard
+	// A ride may have been published by one shard and revised by another, but one follower must put both, in order.
+	beforeReshard := message.Sequence <= c.source.Resharded
+	if !ours || !publishedHere && !beforeReshard {
 		return nil
 	}
 	if origin.Receipt.Kind == event.Rejected || !c.sink.Takes(&origin.Receipt) {
 		return nil
 	}
-	if err := ride.UnmarshalJSON(message.Data); err != nil {
+	switch err := ride.UnmarshalJSON(message.Data); {
+	case err != nil && publishedHere:
 		c.log.Warn("setting aside a message that cannot be read", "sequence", message.Sequence, "cause", err)
 		return c.sink.SetAside(ctx, message.Sequence, message.Data)
+	case err != nil, beforeReshard && c.source.ShardOf(ride.Trip.Routing()) != c.shard:
+		return nil
 	}
 	return c.sink.Put(ctx, &origin.Receipt, ride)
 }

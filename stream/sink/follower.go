@@ -17,6 +17,10 @@ type Source struct {
 	ID string
 	// Intact is the sequence after which no message may be missing.
 	Intact uint64
+	// Resharded, unless 0, is the last message from before the pipeline had today's shards. ShardOf
+	// says which of those has the rides with an [event.Key.Routing].
+	Resharded uint64
+	ShardOf   func(routing string) int
 }
 
 // Record is the pipeline's own account of where a sink is in one shard's output. Retention and the status go by it.
@@ -56,7 +60,7 @@ const shortestRead = 2 * time.Second
 
 // Run commits at intervals until stop ends, and then all that is left.
 func (f *Follower) Run(stop context.Context) error {
-	mostConflicts := 2 + f.Shards // Every shard may be revising rides in one file of the lake.
+	mostConflicts := 2 + f.Shards // All shards may revise rides in one file, and one wins each round.
 	ctx := context.WithoutCancel(stop)
 	failure := trouble.Log{Logger: f.Log, Patience: time.Second}
 	for conflicts := 0; ; {
