@@ -99,7 +99,7 @@ func (b *Batch) add(ride *event.Prediction) error {
 		return b.files.write(month, ride)
 	}
 	b.Repeats++
-	mayBringTip := lost && ride.Fare.Tip.Valid && !ride.Replay.Value // see [version.supersedes]
+	mayBringTip := ride.Fare.Tip.Valid && !ride.Replay.Value // see [version.supersedes]
 	if b.source.isStream() && (ride.Revision.Value > 0 || mayBringTip) {
 		return b.replace(ride)
 	}

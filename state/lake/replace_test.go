@@ -129,14 +129,30 @@ func TestARewoundStreamTakesNoRowBack(t *testing.T) {
 }
 
 func TestARideThatIsJoinedAgainMayHaveItsTipInTime(t *testing.T) {
+	t.Run("after a rewind", func(t *testing.T) {
+		testTipInTime(t, func(lake *Table) {
+			rewindTo(t, lake, 0)
+			send(t, lake, 0, 2, nil)
+		})
+	})
+	t.Run("in a new stream", func(t *testing.T) {
+		testTipInTime(t, func(lake *Table) {
+			batch := lake.Begin(Source{Stream: "new"})
+			defer batch.Abort()
+			require.NoError(t, batch.Add(rideAt(0, 0)))
+			require.NoError(t, batch.CommitStream(Mark{}, Mark{1, 1}))
+		})
+	})
+}
+
+func testTipInTime(t *testing.T, joinAgain func(*Table)) {
 	lake := open(t, t.TempDir(), Latest)
 	untipped := rideAt(0, 0)
 	untipped.Fare.Tip = event.Money{}
 	commit, batch := begin(t, lake, 1, 2, nil)
 	require.NoError(t, batch.Add(untipped))
 	require.NoError(t, commit())
-	rewindTo(t, lake, 0)
-	send(t, lake, 0, 2, nil)
+	joinAgain(lake)
 
 	requireRides(t, lake, 2)
 	require.NoError(t, table.ReadParquet(lake.Files()[0], versionColumns, func(row *version) error {
