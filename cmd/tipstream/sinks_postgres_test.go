@@ -58,7 +58,9 @@ func TestAnEmptiedTablePausesIfTheStreamCannotFillIt(t *testing.T) {
 	const rides = 4000
 	s := newShell(t).withBrokers()
 	db := testbed.Postgres(t)
-	run := []string{"run", "--sink", db + "&table=rides", "--lake=off", "--max-stream-size=5MB", "--checkpoint-every=200ms"}
+	run := []string{
+		"run", "--sink", db + "&table=rides", "--lake=off", "--max-stream-size=5MB", "--checkpoint-every=200ms",
+	}
 	worker := s.serve(run...)
 	s.ok("generate", "--rides", fmt.Sprint(rides), "--out", "rides")
 	s.ok("replay", "rides")

@@ -110,7 +110,9 @@ func TestAKafkaSinkDoesNotFillTheEmbeddedKafka(t *testing.T) {
 	s.awaitSinks(2 * rides)
 
 	kafka := regexp.MustCompile(`from Kafka at (\S+)`).FindStringSubmatch(worker.stderr.String())[1]
-	testbed.Eventually(t, "the warning", func() bool { return strings.Contains(worker.stderr.String(), "drops their oldest") })
+	testbed.Eventually(t, "the warning", func() bool {
+		return strings.Contains(worker.stderr.String(), "drops their oldest")
+	})
 	records, dropped := s.consume(kafka, "out")
 	assert.EqualValues(t, rides, int64(len(records))+dropped)
 	assert.Positive(t, dropped)

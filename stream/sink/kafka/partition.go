@@ -14,7 +14,8 @@ const maxRemembered = 1 << 16
 // partition holds the records that wait for one partition of the topic.
 //
 // A batch that fails is put again from its start, twice a second for as long as the failure lasts. So that one
-// partition with no leader does not fill the others with repeats, each remembers what it has taken since the last commit.
+// partition with no leader does not fill the others with repeats, each remembers what it has taken since
+// the last commit.
 type partition struct {
 	waiting []broker.KeyedRecord
 	// taken holds the digests of those records, in order, and passed counts those that this batch has come to.

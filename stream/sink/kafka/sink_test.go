@@ -36,8 +36,8 @@ type rig struct {
 	logged  bytes.Buffer
 }
 
-func newRig(t *testing.T, brokers broker.Config, options ...kgo.Opt) *rig {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(brokers.Kafka...), kgo.MetadataMinAge(10*time.Millisecond))...)
+func newRig(t *testing.T, brokers broker.Config) *rig {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers.Kafka...), kgo.MetadataMinAge(10*time.Millisecond))
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	r := &rig{t: t, brokers: brokers, topic: brokers.Name + ".out", admin: kadm.NewClient(client)}
@@ -148,7 +148,9 @@ func TestRecordsAreAsOnNATSAndWhereJavaWouldPutThem(t *testing.T) {
 	r.commit(r.open("?with=settled,revised"), batch)
 
 	java := kgo.StickyKeyPartitioner(nil).ForTopic(r.topic)
-	kinds := map[event.OutputKind]string{event.Predicted: "predictions", event.Settled: "settled", event.Revised: "revised"}
+	kinds := map[event.OutputKind]string{
+		event.Predicted: "predictions", event.Settled: "settled", event.Revised: "revised",
+	}
 	for _, record := range r.records() {
 		o := sent[string(record.Headers[1].Value)]
 		require.Equal(t, o.ride.ID.String(), string(record.Key))
@@ -195,7 +197,9 @@ func TestAPartitionThatFailsLosesNothingAndMakesNoRepeats(t *testing.T) {
 		}
 		response := produce.ResponseKind().(*kmsg.ProduceResponse)
 		refusal := kmsg.ProduceResponseTopicPartition{Partition: 1, ErrorCode: kerr.NotEnoughReplicas.Code}
-		response.Topics = []kmsg.ProduceResponseTopic{{Topic: r.topic, Partitions: []kmsg.ProduceResponseTopicPartition{refusal}}}
+		response.Topics = []kmsg.ProduceResponseTopic{
+			{Topic: r.topic, Partitions: []kmsg.ProduceResponseTopicPartition{refusal}},
+		}
 		return response, nil, true
 	})
 	s, batch := r.open("?with=settled,revised"), outputs(20)
@@ -229,7 +233,8 @@ func TestADeposedOwnerSendsNothing(t *testing.T) {
 func TestBatchesShrinkToWhatTheTopicTakes(t *testing.T) {
 	for limit, want := range map[int]error{10_000: nil, 1000: broker.ErrRecordTooLarge} {
 		r := newRig(t, testbed.Brokers(t))
-		_, err := r.admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"max.message.bytes": new(fmt.Sprint(limit))}, r.topic)
+		config := map[string]*string{"max.message.bytes": new(fmt.Sprint(limit))}
+		_, err := r.admin.CreateTopic(t.Context(), 1, 1, config, r.topic)
 		require.NoError(t, err)
 		s := r.open("?with=settled,revised")
 		testbed.Eventually(t, "the outcome", func() bool { return errors.Is(r.try(s, outputs(10)), want) })

@@ -59,7 +59,8 @@ func (m marks) lock(ctx context.Context, conn *pgx.Conn) (pgx.Tx, place, error) 
 	if _, err := tx.Exec(ctx, fmt.Sprintf("LOCK TABLE %s IN ROW EXCLUSIVE MODE", m.rides)); err != nil {
 		return nil, place{}, err
 	}
-	if _, err := tx.Exec(ctx, fmt.Sprintf("SELECT FROM %s WHERE %s FOR UPDATE", m.marks, ofShard), m.args()...); err != nil {
+	lockMark := fmt.Sprintf("SELECT FROM %s WHERE %s FOR UPDATE", m.marks, ofShard)
+	if _, err := tx.Exec(ctx, lockMark, m.args()...); err != nil {
 		return nil, place{}, err
 	}
 	p, err := m.read(ctx, conn)

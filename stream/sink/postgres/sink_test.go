@@ -47,7 +47,8 @@ func TestEveryColumnHoldsWhatNATSCarries(t *testing.T) {
 		assert.JSONEq(t, string(want.AppendJSON(nil)), string(got.AppendJSON(nil)))
 	}
 	assert.Equal(t, []string{"10.00|numeric|timestamp without time zone|{}"}, r.query(
-		"SELECT fare_amount, pg_typeof(fare_amount), pg_typeof(pickup_datetime), flags FROM taxi_rides WHERE medallion = '2'"))
+		"SELECT fare_amount, pg_typeof(fare_amount), pg_typeof(pickup_datetime), flags "+
+			"FROM taxi_rides WHERE medallion = '2'"))
 }
 
 func TestARowOnlyGoesForward(t *testing.T) {
@@ -193,7 +194,8 @@ func TestShardsMakeTheTableTogether(t *testing.T) {
 
 func TestMissingColumnsAreAddedAndOthersLeftAlone(t *testing.T) {
 	r := newRig(t)
-	r.exec(fmt.Sprintf(`CREATE TABLE taxi_rides (note text NOT NULL DEFAULT 'new', id text PRIMARY KEY, fare_amount numeric);
+	r.exec(fmt.Sprintf(`
+		CREATE TABLE taxi_rides (note text NOT NULL DEFAULT 'new', id text PRIMARY KEY, fare_amount numeric);
 		INSERT INTO taxi_rides VALUES ('checked', '%s', 1)`, ride(1).ID))
 	s, own := r.open(), ride(1)
 	own.Trip.RideID, own.Trip.Attributes = "r1", `{"fleet":"a"}`
