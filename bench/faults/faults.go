@@ -28,8 +28,18 @@ type fault struct {
 // freeze outlasts a worker's session in the consumer group.
 const freeze = 10 * time.Second
 
-// The weights favour what is over quickly.
+// The weights favour what is over quickly. Lost replies come first, since a slow run may end with no rides left.
 var faults = []fault{
+	{"lose-kafka-replies", 4, func(c *cluster, ctx context.Context) error {
+		return c.loseReplies(ctx, c.kafkaProxy, kafkaSinkWrite)
+	}},
+	{"lose-postgres-replies", 4, func(c *cluster, ctx context.Context) error {
+		return c.loseReplies(ctx, c.postgresProxy, postgresCommit)
+	}},
+	{"cut-postgres", 3, func(c *cluster, ctx context.Context) error {
+		return c.cutOff(ctx, c.postgresProxy, 2*time.Second)
+	}},
+	{"kill-postgres", 3, (*cluster).killPostgres},
 	{"kill-worker", 3, (*cluster).killWorker},
 	{"empty-state-dir", 2, (*cluster).emptyStateDir},
 	{"damage-state-files", 3, func(c *cluster, ctx context.Context) error { return c.spoilState(ctx, c.damage) }},
@@ -62,14 +72,6 @@ var faults = []fault{
 	{"delete-stream", 1, func(c *cluster, ctx context.Context) error { return c.loseStream(ctx, c.deleteStream) }},
 	{"purge-stream", 1, func(c *cluster, ctx context.Context) error { return c.loseStream(ctx, c.purgeStream) }},
 	{"remove-lake", 1, (*cluster).removeLake},
-	{"lose-kafka-replies", 4, func(c *cluster, ctx context.Context) error {
-		return c.loseReplies(ctx, c.kafkaProxy, kafkaSinkWrite)
-	}},
-	{"lose-postgres-replies", 4, func(c *cluster, ctx context.Context) error {
-		return c.loseReplies(ctx, c.postgresProxy, postgresCommit)
-	}},
-	{"cut-postgres", 3, func(c *cluster, ctx context.Context) error { return c.cutOff(ctx, c.postgresProxy, 2*time.Second) }},
-	{"kill-postgres", 3, (*cluster).killPostgres},
 }
 
 // storeFaults are for a lake in an object store.

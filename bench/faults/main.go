@@ -38,7 +38,7 @@ type settings struct {
 func main() {
 	var s settings
 	flag.IntVar(&s.faults, "faults", 0, "how many faults to inject; the first are one of each kind (default: just those)")
-	flag.IntVar(&s.rides, "rides", 80_000, "how many rides to send")
+	flag.IntVar(&s.rides, "rides", 100_000, "how many rides to send")
 	flag.IntVar(&s.shards, "shards", 4, "how many shards the pipeline has")
 	flag.IntVar(&s.replicas, "replicas", 3, "how many servers NATS has: 1 or 3")
 	flag.IntVar(&s.budget, "budget", 200, "the rides that a shard keeps in memory; the rest go to disk")
