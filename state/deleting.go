@@ -39,8 +39,8 @@ func Deleting(ctx context.Context, js jetstream.JetStream, name string) (string,
 func CheckNotDeleting(ctx context.Context, js jetstream.JetStream, name string) error {
 	marked, err := Deleting(ctx, js, name)
 	if marked != "" {
-		return fmt.Errorf(`the pipeline %q has been deleted in part: finish that with "tipstream pipeline delete %[1]s --yes"`,
-			marked)
+		return fmt.Errorf("the pipeline %q has been deleted in part: "+
+			`finish that with "tipstream pipeline delete %[1]s --yes"`, marked)
 	}
 	return err
 }

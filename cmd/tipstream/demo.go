@@ -57,7 +57,8 @@ func (a *app) demo(ctx context.Context, flags processorFlags, feed synthetic.Con
 		return err
 	}
 	defer os.RemoveAll(dir)
-	a.data, a.lake, a.file.Sinks = dir, "", nil // Synthetic rides stay out of a real lake, and the pipeline file's sinks.
+	// Synthetic rides stay out of a real lake, and of the pipeline file's sinks.
+	a.data, a.lake, a.file.Sinks = dir, "", nil
 	flags.worker.Learn.Synthetic = true
 	p, err := a.startProcessor(ctx, flags)
 	if err != nil {
