@@ -10,6 +10,7 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
+	"github.com/tipstream/tipstream/state/storage"
 )
 
 // File is what reading a source found.
@@ -36,6 +37,14 @@ type File struct {
 
 	// alone counts, by side and day of pickup, the halves that need a partner.
 	alone [2]map[int64]int64
+}
+
+// ShortName is the name without its folder. A table keeps all of its own, or those of a database would be alike.
+func (f *File) ShortName() string {
+	if f.changes {
+		return f.Name
+	}
+	return storage.Base(f.Name)
 }
 
 // Digests returns a digest of each side that the file has.

@@ -4,7 +4,6 @@ import (
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/state/lake"
-	"github.com/tipstream/tipstream/state/storage"
 )
 
 // recorder tells a lake which file each trip is from, so that a corrected file can later take its place.
@@ -24,7 +23,7 @@ func newRecorder(batch *lake.Batch, sorted *ingest.Sorted, plan *ingest.Plan) (*
 	var inputs []lake.Input
 	for _, file := range sorted.Files {
 		inputs = append(inputs, lake.Input{
-			Name:        storage.Base(file.Name),
+			Name:        file.ShortName(),
 			NoMedallion: file.NoMedallion,
 			Digests:     file.Digests(),
 		})
