@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -70,23 +71,36 @@ func (d *DB) fetchMatches(ctx context.Context, pattern string) error {
 
 // fetchRides returns the paths at which DuckDB can read a lake's files.
 func (d *DB) fetchRides(ctx context.Context, addresses []string) ([]string, error) {
+	files, err := findRides(ctx, addresses)
+	if err != nil {
+		return nil, err
+	}
 	if !slices.ContainsFunc(addresses, storage.IsRemote) {
 		return addresses, nil
 	}
-	files, paths := make([]storage.Info, len(addresses)), make([]string, len(addresses))
-	group, statCtx := errgroup.WithContext(ctx)
+	var paths []string
+	for _, address := range addresses {
+		paths = append(paths, d.copyOf(address))
+	}
+	return paths, d.fetch(ctx, files)
+}
+
+func findRides(ctx context.Context, addresses []string) ([]storage.Info, error) {
+	files := make([]storage.Info, len(addresses))
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelRequests)
 	for i, address := range addresses {
-		paths[i] = d.copyOf(address)
 		group.Go(func() (err error) {
-			files[i], err = storage.Stat(statCtx, address)
+			files[i], err = storage.Stat(ctx, address)
+			if errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("this version of the lake cannot be read, since %s is gone: "+
+					"an old version's files go when they expire or a driver is forgotten, so read a later one; "+
+					"if it is the latest, restore the file", address)
+			}
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return paths, d.fetch(ctx, files)
+	return files, group.Wait()
 }
 
 // fetch copies those of some objects that have no copy yet.

@@ -66,3 +66,10 @@ func TestCopiesOfKilledQueryAreRemoved(t *testing.T) {
 	assert.DirExists(t, running.dir)
 	assert.NoDirExists(t, killed.dir)
 }
+
+func TestAVersionWhoseFileIsGoneSaysSo(t *testing.T) {
+	for _, gone := range []string{filepath.Join(t.TempDir(), "a.parquet"), testbed.MemoryS3(t).Address("a.parquet")} {
+		_, err := Open(t.Context(), &Rides{[]string{gone}, withOwn}, "UTC", nil)
+		assert.ErrorContains(t, err, "this version of the lake cannot be read, since "+gone+" is gone")
+	}
+}
