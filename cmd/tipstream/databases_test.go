@@ -78,7 +78,10 @@ func TestEachDestinationGetsEachNewRideOnce(t *testing.T) {
 		return err
 	}))
 
-	require.NoError(t, os.RemoveAll(s.path("scored")))
+	require.NoError(t, os.Rename(s.path("scored"), s.path("moved")))
+	s.ok(d.since("score", "--lake", "moved", "--out", "new.jsonl")...)
+	assert.Empty(t, s.read("new.jsonl"), "a lake that has moved keeps its marks")
+
 	s.ok(d.since("score", "--lake", "scored")...)
 	assert.Equal(t, "ABCD", medallionsOf(t, s.ok("convert", "scored")), "a new lake in the old one's place")
 }
@@ -101,6 +104,18 @@ func TestAFailedRunLeavesItsMark(t *testing.T) {
 	assert.Contains(t, s.fails(exitUsage, d.since("convert", "--limit", "1")...), "--limit cannot go with --since")
 	assert.Contains(t, s.fails(exitUsage, d.since("score", "--lake", "--replace")...), "--replace cannot go with --since")
 	assert.Contains(t, s.fails(exitUsage, "run", "--since", "id"), "--since is for databases")
+}
+
+func TestTheTablesOfOneDatabaseAreNotTakenForOneFile(t *testing.T) {
+	s, server := newShell(t), pgstandin.Start(t)
+	const columns = "medallion text, hack_license text, pickup_datetime timestamp, " +
+		"trip_distance float8, fare_amount numeric"
+	const rest = ",L,2013-01-02 15:11:48,1,5"
+	server.Set("rides", columns, "A"+rest, "B"+rest, "C"+rest)
+	server.Set("fixes", columns, "A"+rest+".5")
+	s.ok("score", server.Address("rides"), "--lake", "scored")
+	s.ok("score", server.Address("fixes"), "--lake", "scored", "--replace")
+	assert.Equal(t, "ABC", medallionsOf(t, s.ok("convert", "scored")))
 }
 
 func TestInspectDraftsAMappingForATable(t *testing.T) {

@@ -58,6 +58,10 @@ func TestACorrectedFileTakesThePlaceOfTheOld(t *testing.T) {
 	assert.Equal(t, "cab_type,trips\nyellow,330\n", s.report("trips-by-cab-type"))
 	assert.Equal(t, batch.Landed{Version: 3, Rides: 270, AlreadyThere: 270, Missing: 10}, s.scoreIntoLake("first.csv").Lake)
 	assert.Contains(t, s.fails(2, "score", "fixed.csv", "--replace", "--lake=off"), "add --lake")
+
+	s.write("fixed.csv", lines[0]+strings.Join(lines[11:21], ""))
+	assert.Contains(t, s.fails(1, "score", "fixed.csv", "--replace"), "would remove 280 rides of fixed.csv")
+	assert.EqualValues(t, 280, s.scoreIntoLake("fixed.csv", "--replace", "--force").Lake.Removed)
 }
 
 func TestCorrectedFaresReplaceAPairAndItsMissingMedallions(t *testing.T) {

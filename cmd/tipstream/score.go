@@ -17,6 +17,7 @@ type scoreFlags struct {
 	fileFlags
 	out, model string
 	replace    bool
+	force      bool
 	teaching   model.Teaching
 }
 
@@ -31,7 +32,8 @@ given, or else to standard output. A ride enters a lake only once.
 
 With --replace, the files take the place of their earlier versions in the lake, in
 one commit. That is for a corrected month, a new model or new reference data. Live
-rides, and those of other files, stay.
+rides, and those of other files, stay. If a day would lose most of its rides, nothing
+is replaced without --force.
 
 With --learn all, the model learns each tip once its ride has been dropped off.
 
@@ -50,6 +52,7 @@ With --learn all, the model learns each tip once its ride has been dropped off.
 	cmd.Flags().StringVar(&flags.model, "model", "",
 		"use the model in `FILE`, or start learning from it (default: the built-in one)")
 	cmd.Flags().BoolVar(&flags.replace, "replace", false, "put the rides in place of their earlier rows in the lake")
+	cmd.Flags().BoolVar(&flags.force, "force", false, "with --replace, go on although a day loses most of its rides")
 	learnFlag(cmd.Flags(), &flags.teaching)
 	return cmd
 }
@@ -94,7 +97,7 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 	if err != nil {
 		return err
 	}
-	if err := inputs.takeNewForScore(ctx, toLake); err != nil {
+	if err := inputs.takeNewForScore(ctx, address); err != nil {
 		return err
 	}
 	var few sample
@@ -103,6 +106,7 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 		Atlas:       reference,
 		Model:       chosen,
 		Policy:      model.Policy{Teaching: flags.teaching},
+		Force:       flags.force,
 		Scored:      func(ride *event.Prediction) { few.offer(ride) },
 		KeepBadRows: inputs.keepRejects,
 		Notef:       a.notef,

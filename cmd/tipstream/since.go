@@ -7,7 +7,6 @@ import (
 
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/state/lake"
-	"github.com/tipstream/tipstream/state/storage"
 )
 
 // addSince is for the commands that keep marks. To train, --since means a pickup time.
@@ -22,16 +21,14 @@ func (f *files) takeNewForOutput(ctx context.Context, command string) error {
 	return f.TakeNew(ctx, ingest.Destination{Name: command + " " + f.app.pipelineName()})
 }
 
-// takeNewForScore narrows the inputs to the rows that the lake, or else the output of score, has not had.
-func (f *files) takeNewForScore(ctx context.Context, toLake bool) error {
-	if !toLake || !f.Incremental() {
+// takeNewForScore narrows the inputs to the rows that a lake has not had or, if its address is "", that the
+// output of score has not. A lake is known by its id, so that its marks still serve after it has moved.
+func (f *files) takeNewForScore(ctx context.Context, address string) error {
+	if address == "" || !f.Incremental() {
 		return f.takeNewForOutput(ctx, "score")
 	}
-	address, err := f.app.claimLake(ctx)
+	id, err := lake.Identify(address, true)
 	if err != nil {
-		return err
-	}
-	if address, err = storage.Abs(address); err != nil {
 		return err
 	}
 	table, err := lake.OpenContext(ctx, address, lake.Latest)
@@ -42,5 +39,5 @@ func (f *files) takeNewForScore(ctx context.Context, toLake bool) error {
 		_, loaded := table.Loaded(digest)
 		return loaded
 	}
-	return f.TakeNew(ctx, ingest.Destination{Name: "lake " + address, Has: has})
+	return f.TakeNew(ctx, ingest.Destination{Name: "lake " + id, Has: has})
 }

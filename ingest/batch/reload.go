@@ -43,8 +43,11 @@ func (s *Scorer) Reload(ctx context.Context, address string) (Load, error) {
 	if plan.Replay == nil {
 		return Load{}, ErrNoRides
 	}
-	done, err := batch.CommitReload(digestsOf(plan.Replay))
-	if errors.Is(err, lake.ErrConflict) {
+	done, err := batch.CommitReload(digestsOf(plan.Replay), s.Force)
+	if _, isShort := errors.AsType[*lake.ShortfallError](err); isShort {
+		return Load{}, fmt.Errorf("%w. Nothing was replaced: give the whole of the corrected data, "+
+			"or add --force if those rides are to go", err)
+	} else if errors.Is(err, lake.ErrConflict) {
 		return Load{}, fmt.Errorf("%w, time after time: nothing was replaced, so run this again", err)
 	} else if err != nil {
 		return Load{}, err

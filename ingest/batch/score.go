@@ -20,6 +20,8 @@ type Scorer struct {
 	Model *model.Model
 	// Policy says whether the rides teach the model.
 	Policy model.Policy
+	// Force lets [Scorer.Reload] remove most of a day's rides.
+	Force bool
 
 	// Scored is shown each prediction.
 	Scored func(*event.Prediction)

@@ -24,7 +24,7 @@ type Batch struct {
 	files   *partitionWriter
 	journal *journal            // of a stream's batch, from its first ride
 	load    *loadWriter         // of a batch of files, if they are recorded
-	reloads bool                // its rides are not looked up, since they take the place of their rows
+	reloads census              // of a reload, whose rides are not looked up, since they take the place of their rows
 	folders map[[2]int64]string // by year and month
 
 	revisions map[string]*revisions // by month, those that are in no file yet
@@ -89,7 +89,9 @@ func (b *Batch) add(ride *event.Prediction) error {
 	month := b.folderOf(ride)
 	lost, err := b.isInLostTail(ride.ID)
 	landed := lost
-	if err == nil && !lost && !b.reloads {
+	if b.reloads != nil {
+		b.reloads.add(&ride.Trip)
+	} else if err == nil && !lost {
 		landed, err = b.hasLanded(month, ride.ID)
 	}
 	if err != nil {

@@ -21,9 +21,9 @@ func cabDayOf(cab string, pickup event.Time) cabDay {
 	return cabDay{cab, year, month, day}
 }
 
-func (d cabDay) MarshalText() ([]byte, error) {
-	return fmt.Appendf(nil, "%04d-%02d-%02d %s", d.year, d.month, d.day, d.cab), nil
-}
+func (d cabDay) date() string { return fmt.Sprintf("%04d-%02d-%02d", d.year, d.month, d.day) }
+
+func (d cabDay) MarshalText() ([]byte, error) { return []byte(d.date() + " " + d.cab), nil }
 
 func (d *cabDay) UnmarshalText(text []byte) error {
 	date, cab, _ := strings.Cut(string(text), " ")

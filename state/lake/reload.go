@@ -13,6 +13,7 @@ import (
 //   - The other rows of the files that the new ones correct are removed, unless a file that stays has them too.
 //   - So are rows from files that the lake has no record of, on the days of a new file that has no other predecessor.
 //   - No other row is touched, and a live ride is never removed.
+//   - Unless it is forced, a reload that would take most of a day's rides away changes nothing.
 
 // Reloaded is what [Batch.CommitReload] has done.
 type Reloaded struct {
@@ -29,7 +30,7 @@ type Reloaded struct {
 // BeginReload starts a batch of files that takes every ride, though the table has it. It needs [Batch.Record].
 func (t *Table) BeginReload() *Batch {
 	b := t.Begin(Source{})
-	b.reloads = true
+	b.reloads = census{}
 	return b
 }
 
@@ -37,7 +38,8 @@ func (t *Table) BeginReload() *Batch {
 const mostAttempts = 10
 
 // CommitReload commits a batch from [Table.BeginReload] that was offered all the rides of some files.
-func (b *Batch) CommitReload(digests []uint64) (done Reloaded, err error) {
+// Without force, it may return a [*ShortfallError].
+func (b *Batch) CommitReload(digests []uint64, force bool) (done Reloaded, err error) {
 	actions, err := b.finishFiles(digests)
 	if err != nil {
 		return done, b.table.explain(err)
@@ -52,7 +54,7 @@ func (b *Batch) CommitReload(digests []uint64) (done Reloaded, err error) {
 	}
 	defer fresh.close()
 	for range mostAttempts {
-		r := reload{batch: b, fresh: fresh}
+		r := reload{batch: b, fresh: fresh, force: force, renewed: census{}, removed: census{}}
 		if err = b.table.explain(r.commit(actions)); !errors.Is(err, ErrConflict) {
 			return r.done, err
 		}
@@ -65,7 +67,10 @@ func (b *Batch) CommitReload(digests []uint64) (done Reloaded, err error) {
 type reload struct {
 	batch *Batch
 	fresh *idSet // the new rides
-	done  Reloaded
+	force bool
+
+	done             Reloaded
+	renewed, removed census // the rows that leave the table
 
 	replaced, staying []*loadedFile
 	covered           cover         // by any new file
@@ -88,6 +93,9 @@ func (r *reload) commit(actions []action) error {
 		r.done.Files = append(r.done.Files, f.Name)
 	}
 	slices.Sort(r.done.Files)
+	if err := r.checkShortfall(); err != nil && !r.force {
+		return err
+	}
 	return b.commit(write, nil, actions, func() bool {
 		return !slices.ContainsFunc(r.replaced, func(f *loadedFile) bool { return t.txns[f.app()].Version == 0 })
 	})
@@ -219,14 +227,17 @@ func (r *reload) drops(row *origin, s standing, claimed cover) bool {
 	switch {
 	case s == isRenewed:
 		r.done.Replaced++
+		r.renewed[row.day()]++
 		if !row.replay.Value {
 			r.done.Live++
 		}
 	case s == isDropped:
 		r.done.Removed++
+		r.removed[row.day()]++
 	case s == isUnrecorded && claimed[row.day()]:
 		r.done.Removed++
 		r.done.Unrecorded++
+		r.removed[row.day()]++
 	default:
 		if r.covered[row.day()] {
 			r.done.Kept++

@@ -62,7 +62,7 @@ func (f file) load(t *testing.T, table *Table) {
 
 func (f file) reload(t *testing.T, table *Table) Reloaded {
 	before := table.Version
-	done, err := f.fill(t, table.BeginReload(), true).CommitReload(f.digests())
+	done, err := f.fill(t, table.BeginReload(), true).CommitReload(f.digests(), false)
 	require.NoError(t, err)
 	require.Equal(t, before+1, table.Version)
 	return done
@@ -157,6 +157,42 @@ func TestWhatAReloadReplaces(t *testing.T) {
 	}
 }
 
+func TestAReloadThatLacksMostOfADayMustBeForced(t *testing.T) {
+	early, late := trips(0, 60, "yellow", "2013-01-01", 3), trips(60, 100, "yellow", "2013-01-04", 2)
+	whole := file{"a", slices.Concat(early, late)}
+	days := []string{"2013-01-01", "2013-01-02", "2013-01-03", "2013-01-04", "2013-01-05"}
+	for name, c := range map[string]struct {
+		with     file
+		noFares  []*event.Prediction
+		removed  int64
+		wantDays []string
+	}{
+		"the first days":                 {file{"early", early}, nil, 40, days[3:]},
+		"a few rides under the old name": {file{"a", early[:3]}, nil, 97, days},
+		"fares that were cut off":        {file{"a", early}, late, 40, days[3:]},
+	} {
+		t.Run(name, func(t *testing.T) {
+			table := open(t, t.TempDir(), Latest)
+			whole.load(t, table)
+			reload := func(force bool) error {
+				batch := c.with.fill(t, table.BeginReload(), true)
+				defer batch.Abort()
+				for _, ride := range c.noFares {
+					require.NoError(t, batch.Offered(0, &ride.Trip))
+				}
+				_, err := batch.CommitReload(c.with.digests(), force)
+				return err
+			}
+			assert.Equal(t, &ShortfallError{Removed: c.removed, Days: c.wantDays, Files: []string{"a"}}, reload(false))
+			requireRides(t, open(t, table.dir, Latest), 100)
+			assert.Len(t, dataFilesIn(table.dir), 1)
+
+			require.NoError(t, reload(true))
+			requireRides(t, table, 100-c.removed)
+		})
+	}
+}
+
 func TestAReloadCanBeUndoneLongAfter(t *testing.T) {
 	onEachStore(t, "", func(t *testing.T, dir string) {
 		table := open(t, dir, Latest)
@@ -180,7 +216,7 @@ func TestOfTwoReloadsThatRaceTheLastStays(t *testing.T) {
 		return commit.CommitNew()
 	}
 	last := file{"a", january(0, 90)}
-	_, err := last.fill(t, table.BeginReload(), true).CommitReload(last.digests())
+	_, err := last.fill(t, table.BeginReload(), true).CommitReload(last.digests(), false)
 	require.NoError(t, err)
 	requireRides(t, open(t, dir, Latest), 90)
 	assert.Len(t, dataFilesIn(dir), len(table.files)+len(table.removed))
