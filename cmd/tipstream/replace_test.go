@@ -64,6 +64,20 @@ func TestACorrectedFileTakesThePlaceOfTheOld(t *testing.T) {
 	assert.EqualValues(t, 280, s.scoreIntoLake("fixed.csv", "--replace", "--force").Lake.Removed)
 }
 
+func TestCorrectingAFewRidesWithNoKeyWarns(t *testing.T) {
+	s := newShell(t)
+	const header, ride = "pickup_datetime,trip_distance,fare_amount\n", "2020-04-02 15:11:48,1,"
+	s.write("month.csv", header+ride+"5\n"+ride+"6\n"+ride+"7\n")
+	s.write("patch.csv", header+ride+"8\n")
+	s.write("whole.csv", header+ride+"5\n"+ride+"6\n"+ride+"8\n")
+	s.ok("score", "month.csv", "--lake=lake")
+	patched := s.ends(0, s.start("score", "patch.csv", "--lake=lake", "--replace"))
+	assert.Contains(t, patched.stderr.String(), "is counted beside it")
+
+	s.ok("score", "whole.csv", "--lake=lake", "--replace")
+	assert.Len(t, sortedLines(s.ok("convert", "lake")), 3)
+}
+
 func TestCorrectedFaresReplaceAPairAndItsMissingMedallions(t *testing.T) {
 	s := newShell(t)
 	s.env = append(s.env, "TIPSTREAM_DATA=data")

@@ -60,6 +60,10 @@ func (s *Scorer) Reload(ctx context.Context, address string) (Load, error) {
 		ReplacedFiles: done.Files, KeptBeside: done.Kept,
 	}
 	s.noteReloaded(landed, done)
+	if plan.Keyless && landed.Added > 0 && done.Kept > 0 && len(done.Files) == 0 {
+		s.Notef("rows with no medallion are told apart by their values alone, so an added ride that corrects " +
+			"an earlier row is counted beside it: to put that right, replace with the whole corrected file")
+	}
 	s.Notef("the lake %s is at version %d", address, table.Version)
 	result.Elapsed = time.Since(started)
 	s.maintain(table)
