@@ -28,7 +28,8 @@ type Sink struct {
 	Sequence uint64 `json:"sequence"`
 	Stamp    int64  `json:"stamp,omitempty"`
 	Stream   string `json:"stream,omitempty"`
-	// Added is where that stream ended when the pipeline gained the sink.
+	// Added is where that stream ended when the pipeline gained the sink, or where it was resharded if
+	// the sink has had to start over since.
 	Added uint64 `json:"added,omitempty"`
 	// Missed is the last message that the stream had dropped when the sink was added, or its gap accepted.
 	Missed uint64 `json:"missed,omitempty"`
@@ -74,6 +75,12 @@ func (s *Store) HadWhenResharded(record Sink, streamID string) uint64 {
 		return at.Sequence
 	}
 	return 0
+}
+
+// IsCrossingReshard reports whether a sink has yet to take some of the output of earlier shards.
+func (s *Store) IsCrossingReshard(record Sink, streamID string) bool {
+	at := s.Layout.Resharded
+	return at.Stream == streamID && s.Passed(record, streamID) < at.Sequence
 }
 
 // wholeLakeKey has the record of format 1's one writer of the lake, which landed the rides of every shard.
@@ -145,4 +152,14 @@ func (s *Store) AddSink(ctx context.Context, name string, dropped uint64, end St
 		}
 	}
 	return nil
+}
+
+// RefillSink has a sink take a shard's output again, from after a sequence. It does nothing unless the sink
+// had all of it when the shards last changed, so all shards may ask at once.
+func (s *Store) RefillSink(ctx context.Context, name string, shard int, streamID string, missed uint64) error {
+	return s.ChangeSink(ctx, name, shard, func(record *Sink) {
+		if resharded := s.HadWhenResharded(*record, streamID); resharded > 0 {
+			*record = Sink{Stream: streamID, Added: resharded, Missed: missed, Table: record.Table}
+		}
+	})
 }

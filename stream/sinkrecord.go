@@ -48,63 +48,21 @@ func (r *sinkRecord) Begun(ctx context.Context, streamID string, has broker.Mark
 	if err != nil {
 		return has, err
 	}
-	if resumed > has.Sequence {
+	if resumed != has.Sequence {
 		has = broker.Mark{Sequence: resumed}
 	}
 	r.after = has.Sequence
 	r.change(ctx, func(record *state.Sink) {
 		record.MoveTo(streamID)
+		if r.startedOver(record) {
+			return
+		}
 		// A sink can have gone back, but that is old news if another writer has committed meanwhile.
 		if record.Sequence == r.before.Sequence || record.Sequence < has.Sequence {
 			record.Sequence, record.Stamp = has.Sequence, has.Stamp
 		}
 	})
 	return has, nil
-}
-
-// resumesAfter returns the sequence after which a sink goes on. It refuses an older copy of the
-// sink, unless the stream still has all that it lacks or the gap has been accepted.
-func (r *sinkRecord) resumesAfter(ctx context.Context, streamID string, has uint64) (uint64, error) {
-	has = max(has, r.before.Missed)
-	resharded := r.store.HadWhenResharded(r.before, streamID)
-	switch {
-	case r.before.Sequence <= max(has, resharded):
-		return max(has, resharded), nil
-	case has < resharded: // Its marks are those of other shards, so they do not say what it lacks.
-		return resharded, r.acceptOlderCopy(ctx, resharded, "it is from before the number of shards was changed")
-	}
-	extent, err := r.guard.outlog.Describe(ctx)
-	if err != nil || extent.First <= has+1 {
-		return has, err
-	}
-	dropped := extent.First - 1
-	if !hasGapAfter(has, extent, r.guard.identity()) {
-		return dropped, nil
-	}
-	evidence := fmt.Sprintf("it lacks the messages %d to %d, which the stream has dropped", has+1, dropped)
-	return dropped, r.acceptOlderCopy(ctx, dropped, evidence)
-}
-
-// acceptOlderCopy records that the sink goes without messages up to a sequence, if the user has accepted that.
-func (r *sinkRecord) acceptOlderCopy(ctx context.Context, missed uint64, evidence string) error {
-	older := &MismatchError{
-		Change:  ChangedSinks,
-		What:    fmt.Sprintf("%s has been emptied, or is an older copy: %s", sinkTitle(r.name), evidence),
-		Remedy:  "restore the newer one",
-		Outcome: "go on without those rides in it",
-	}
-	if r.name == state.LakeSink {
-		older.Change = ChangedLake
-		older.What = fmt.Sprintf("%s is an older copy of the pipeline's lake: %s", r.guard.identity().LakePath, evidence)
-	}
-	if !r.guard.accepts(older.Change) {
-		return older
-	}
-	if err := r.store.ChangeSink(ctx, r.name, r.shard, func(record *state.Sink) { record.Missed = missed }); err != nil {
-		return err
-	}
-	r.guard.recordAccepted(ctx, older)
-	return nil
 }
 
 func (r *sinkRecord) Owned(ctx context.Context) error {
@@ -128,11 +86,14 @@ func (r *sinkRecord) Advanced(ctx context.Context, streamID string, through brok
 			return
 		}
 		record.Paused, record.Gap = "", false
-		if through.Sequence > record.Sequence {
+		if through.Sequence > record.Sequence && !r.startedOver(record) {
 			record.Sequence, record.Stamp = through.Sequence, through.Stamp
 		}
 	})
 }
+
+// startedOver reports whether the sink has been added or refilled since the batch began.
+func (r *sinkRecord) startedOver(now *state.Sink) bool { return now.Added != r.before.Added }
 
 func (r *sinkRecord) Paused(ctx context.Context, cause error) {
 	r.change(ctx, func(record *state.Sink) {

@@ -39,6 +39,12 @@ func (t *tally) setBroken(broken bool) {
 	t.broken = broken
 }
 
+func (t *tally) count() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.rides)
+}
+
 func (t *tally) requireOnce(test *testing.T, rides int) {
 	test.Helper()
 	t.mu.Lock()
@@ -184,4 +190,44 @@ func TestAFullStreamWaitsForASinkAndALaterOneStartsWithWhatIsLeft(t *testing.T) 
 	clear(slow.rides)
 	r.work(r.accepting(stream.ChangedSinks), 5100, 5200)
 	slow.requireOnce(t, left+200)
+}
+
+func TestASinkThatIsEmptiedAfterAReshardIsFilledAgain(t *testing.T) {
+	r := newRig(t)
+	table := newTally()
+	r.config.Sinks = []sink.Target{table.target("table")}
+	r.work(r.start(), 0, 100)
+	// It is emptied before the new shards have written it, and then after they have.
+	for round, shards := range []int{4, 2} {
+		_, err := r.reshard(shards)
+		require.NoError(t, err)
+		rides := 100 + 200*round
+		if round == 1 {
+			r.work(r.start(), rides-100, rides)
+		}
+		clear(table.marks)
+		clear(table.rides)
+		w := r.start()
+		r.await(w, func(*stream.Status) bool { return w.Ready() && table.count() == rides })
+		status := r.work(w, rides, rides+100)
+		assert.Zero(t, status.Incidents.Count)
+		table.requireOnce(t, rides+100)
+	}
+}
+
+func TestASinkThatComesBackAfterAReshardDoesNotTrustItsOldMarks(t *testing.T) {
+	r := newRig(t)
+	table := newTally()
+	r.config.Shards, r.config.Sinks = 2, []sink.Target{table.target("table")}
+	r.work(r.start(), 0, 100)
+	clear(table.rides) // as if shard 1 had been paused all along, and shard 0 had had no rides
+	delete(table.marks, 1)
+
+	r.config.Shards, r.config.Sinks = 0, nil
+	r.work(r.accepting(stream.ChangedSinks), 100, 110)
+	_, err := r.reshard(1)
+	require.NoError(t, err)
+	r.config.Sinks = []sink.Target{table.target("table")}
+	r.work(r.start(), 110, 120)
+	table.requireOnce(t, 120)
 }
