@@ -71,7 +71,7 @@ func (a *app) prepare(cmd *cobra.Command) (err error) {
 	a.flags = cmd.Flags()
 	a.flags.VisitAll(func(flag *pflag.Flag) {
 		variable := variableOf(flag.Name)
-		if value := os.Getenv(variable); value != "" && !flag.Changed {
+		if value := os.Getenv(variable); value != "" && !flag.Changed && flag.Annotations[typedOnly] == nil {
 			if setErr := a.flags.Set(flag.Name, value); setErr != nil {
 				err = fmt.Errorf("%s: %w", variable, setErr)
 			}
@@ -102,6 +102,9 @@ func (a *app) openLog() {
 	}
 	slog.SetDefault(a.log)
 }
+
+// typedOnly is the annotation of a flag that the environment does not fill in.
+const typedOnly = "typed-only"
 
 func variableOf(flag string) string {
 	return "TIPSTREAM_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))

@@ -45,6 +45,8 @@ another terminal.`,
 		},
 	}
 	flags.add(a, cmd.Flags())
+	// A variable that is meant for "run" would put synthetic rides in a real table.
+	cmd.Flags().Lookup("sink").Annotations = map[string][]string{typedOnly: {}}
 	cmd.Flags().Float64Var(&rate, "rate", 200, "send `N` rides a second")
 	cmd.Flags().IntVar(&feed.Rides, "rides", 0, "stop after `N` rides (default: at Ctrl-C)")
 	cmd.Flags().Uint64Var(&feed.Seed, "seed", 1, "one `SEED` gives one set of rides")

@@ -153,7 +153,7 @@ func TestKillAndRestart(t *testing.T) {
 
 func TestDemo(t *testing.T) {
 	s := newShell(t)
-	s.env = append(s.env, "TMPDIR="+s.dir)
+	s.env = append(s.env, "TMPDIR="+s.dir, "TIPSTREAM_SINK=one that would be refused, if the demo took it")
 	demo := s.ends(0, s.serve("demo", "--rides=1500", "--rate=3000", "--format=table"))
 	assert.Contains(t, demo.stdout.String(), "SYNTHETIC")
 	assert.Contains(t, demo.stdout.String(), "synthetic card rides")
