@@ -114,7 +114,9 @@ func (s *Stopped) readRecords(ctx context.Context) (err error) {
 	}
 	behind, err := s.pipeline.SinksBehind(ctx)
 	if err == nil && len(behind) > 0 {
-		err = fmt.Errorf("some of the pipeline's output has yet to reach %s: %s", strings.Join(behind, " and "), runOnce)
+		err = fmt.Errorf("some of the pipeline's output has yet to reach %s: %s; "+
+			"if a sink is gone for good, leave it out of that run and add --accept sinks",
+			strings.Join(behind, " and "), runOnce)
 	}
 	return err
 }

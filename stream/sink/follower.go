@@ -75,7 +75,7 @@ func (f *Follower) Run(stop context.Context) error {
 		}
 		switch {
 		case last && err != nil:
-			return fmt.Errorf("%s is behind, and the next run will catch up: %w", f.Name, err)
+			return fmt.Errorf("%s is behind, and catches up in the next run that can write it: %w", f.Name, err)
 		case last:
 			return nil
 		case err != nil:

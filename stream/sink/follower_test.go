@@ -359,7 +359,7 @@ func TestASinkThatFailsToTheEndReleasesNothing(t *testing.T) {
 	r.await("a second try", func(c contents) bool { return len(c.pauses) > 1 })
 	err := stop()
 	require.ErrorIs(t, err, errDiskFull)
-	require.ErrorContains(t, err, "the memory is behind, and the next run will catch up")
+	require.ErrorContains(t, err, "the memory is behind, and catches up in the next run that can write it")
 	for _, sequence := range r.sink.contents().advances {
 		assert.Zero(t, sequence)
 	}
