@@ -40,6 +40,9 @@ type lockRecord struct {
 //   - The holder reads a record's revision, renews the lock, and only then replaces the record.
 //     So one that has lost the lock replaces nothing that was written since.
 type Lock struct {
+	// TakenFrom is the command that had the lock and was killed, if there was one.
+	TakenFrom string
+
 	store       *Store
 	stopBeating func()
 
@@ -110,6 +113,7 @@ func (s *Store) Lock(ctx context.Context, command string) (*Lock, error) {
 	if err := l.awaitSilence(ctx); err != nil {
 		return nil, err
 	}
+	l.TakenFrom = l.record.Command
 	if err := l.update(ctx, func(record *lockRecord) { record.Command = command }); err != nil {
 		return nil, err
 	}

@@ -14,6 +14,9 @@ import (
 // Identity returns what the pipeline is made of.
 func (s *Stopped) Identity() *state.Identity { return &s.identity }
 
+// Follows reports whether the pipeline was left locked by a command, which is so after that was killed.
+func (s *Stopped) Follows(command string) bool { return s.lock != nil && s.lock.TakenFrom == command }
+
 // Gather adds the rides that the shards remember of a driver to those that are known, and counts them.
 func (s *Stopped) Gather(ctx context.Context, known *operators.DriversRides) (held operators.Held, err error) {
 	if err := s.restore(ctx); err != nil {

@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -83,6 +84,17 @@ func TestForgottenRidesAreNeverMadeAgainFromKafka(t *testing.T) {
 	<-w.done
 	require.ErrorContains(t, w.stop(), "no checkpoint of shard 0 can be used")
 	r.requireOnce(1)
+}
+
+func TestForgettingAfterAKillNamesTheBytesThatMayBeLeft(t *testing.T) {
+	r := newRig(t)
+	r.work(r.start(), 0, 4)
+	records, err := r.output.Bucket(t.Context(), "STATE")
+	require.NoError(t, err)
+	_, err = records.PutString(t.Context(), "lock", `{"format":2,"command":"tipstream forget"}`)
+	require.NoError(t, err)
+	assert.Contains(t, fmt.Sprint(r.forget("cab1")), "the last forget was killed")
+	assert.NotContains(t, fmt.Sprint(r.forget("cab1")), "the last forget was killed")
 }
 
 func TestRewritingOnAClusterOfNATS(t *testing.T) {

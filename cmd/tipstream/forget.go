@@ -59,6 +59,9 @@ func (a *app) forget(ctx context.Context, job *forget.Job) (err error) {
 	if job.Lake, err = a.findLake(ctx); err != nil {
 		return err
 	}
+	if job.DefaultLakes, err = a.defaultLakes().All(); err != nil {
+		return err
+	}
 	job.Name, job.StateDir = a.pipelineName(), a.stateDir(job.StateDir)
 	job.Progress = func(stage string, done, total int64) {
 		a.progress.show(ingest.Progress{Stage: stage, Done: done, Total: total})

@@ -181,6 +181,10 @@ func TestForgettingInFilesThatWereReplayedOrScored(t *testing.T) {
 	assert.Contains(t, s.fails(2, "forget", "--data=data", "--medallion= "), "stands for no value")
 	assert.Contains(t, s.fails(1, "forget", "--data=data", "--medallion=123"), "no pipeline, lake or sink")
 
+	refused := s.ends(1, s.start("forget", "--data=data", "--medallion=123", "--lake=azblob://rides/lake?sig=hunter2"))
+	assert.Contains(t, refused.stdout.String(), `"missed","place":"the lake azblob://rides/lake"`)
+	assert.NotContains(t, refused.stdout.String()+refused.stderr.String(), "hunter2")
+
 	s.ok("score", "rides.jsonl", "--data=scored", "--lake")
 	output := s.ok("forget", "--data=scored", "--medallion=123.0", "--yes")
 	assert.Equal(t, map[string]int{"lake rides": 2}, countsOf(t, output, "removed"))
@@ -192,6 +196,13 @@ func TestForgettingInFilesThatWereReplayedOrScored(t *testing.T) {
 	left := decodeLines[event.Prediction](t, s.read("left.jsonl"))
 	require.Len(t, left, 1)
 	assert.Equal(t, "7A21", left[0].Trip.Medallion)
+
+	s.ok("pipeline", "delete", "taxi", "--data=data", "--yes")
+	s.ok("run", "rides.jsonl", "--data=data")
+	output = s.ok("forget", "--data=data", "--medallion=7A21", "--yes")
+	assert.Contains(t, output, `"out of reach","place":"the lake data/lake"`, "the deleted pipeline's")
+	assert.NotContains(t, output, `"out of reach","place":"the lake data/lakes/taxi"`)
+	assert.NotContains(t, output, "was killed")
 }
 
 func TestForgettingByRideIDTakesTheRecordsThatNameNoDriver(t *testing.T) {

@@ -49,6 +49,21 @@ func (l Lakes) Find(ctx context.Context, s Seeker) (string, error) {
 	return r.path(folder), err
 }
 
+// All returns every default lake that has a table, also those of deleted pipelines.
+func (l Lakes) All() ([]string, error) {
+	r, err := readRegister(l.Dir)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, c := range append(r.Claims, claim{Folder: firstFolder}) {
+		if path := r.path(c.Folder); r.hasTable(c.Folder) && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
+}
+
 // Claim is like Find, for a command that adds rides with no worker.
 func (l Lakes) Claim(ctx context.Context, s Seeker) (path string, err error) {
 	err = changeRegister(ctx, l.Dir, func(r *register) error {

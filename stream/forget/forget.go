@@ -30,6 +30,8 @@ type Job struct {
 	// Lake is an address, or empty for none. Sinks are addresses too, with their passwords.
 	Lake  string
 	Sinks []string
+	// DefaultLakes are those in the data folder, of any pipeline. The job names the ones that it leaves.
+	DefaultLakes []string
 	// Progress is told how far a stage has got.
 	Progress func(stage string, done, total int64)
 
@@ -61,6 +63,9 @@ const (
 
 const notKnown = -1
 
+// command is what the pipeline's lock calls a job.
+const command = "tipstream forget"
+
 // ErrNothing means that a job was given no place that holds rides.
 var ErrNothing = errors.New("there is no pipeline, lake or sink here to remove rides from")
 
@@ -83,13 +88,14 @@ func (j *Job) Run(ctx context.Context) (places []Place, err error) {
 		}
 		j.cannotReach("a pipeline", "none named "+j.Name+" was found; if there is one, give its --nats or --data")
 	case j.Remove:
-		err = j.Pipeline.Maintain(ctx, "tipstream forget", j.StateDir, work)
+		err = j.Pipeline.Maintain(ctx, command, j.StateDir, work)
 	default:
 		err = j.Pipeline.Inspect(ctx, j.StateDir, work)
 	}
 	if err != nil {
 		return j.places, err
 	}
+	j.noteOtherLakes()
 	j.cannotReach("files", "the files that the rides were read from, and those of --out, sample and rejects list")
 	j.cannotReach("copies", "back-ups, logs, other pipelines and lakes, and all that subscribers have kept")
 	order := []Outcome{WouldRemove, Removed, Missed, OutOfReach}
@@ -100,6 +106,10 @@ func (j *Job) Run(ctx context.Context) (places []Place, err error) {
 }
 
 func (j *Job) clearPipeline(ctx context.Context, stopped *stream.Stopped) error {
+	if stopped.Follows(command) { // NATS deletes a message before it overwrites it, and does neither twice.
+		j.cannotReach("NATS's files", "the last forget was killed: if NATS was too, as the embedded one is, "+
+			"the bytes of the message that it was erasing stay until the stream drops their file")
+	}
 	nats, topics := j.Pipeline.NATS, j.Pipeline.Topics()
 	rides := &operators.DriversRides{Driver: j.Driver, IDs: map[event.ID]bool{}}
 	search := newSearch(nats, stopped.Identity().JoinOn, topics[0] == topics[1], rides)

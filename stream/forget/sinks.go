@@ -2,11 +2,13 @@ package forget
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/state/lake"
+	"github.com/tipstream/tipstream/state/storage"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/sink/kafka"
 	"github.com/tipstream/tipstream/stream/sink/postgres"
@@ -40,7 +42,7 @@ func (j *Job) clearLake(ctx context.Context) (id string) {
 	if j.Lake == "" {
 		return ""
 	}
-	name := "the lake " + j.Lake
+	name := "the lake " + storage.Printable(j.Lake)
 	id, err := lake.Identify(j.Lake, false)
 	if err != nil {
 		j.missed(name, err.Error())
@@ -61,6 +63,16 @@ func (j *Job) clearLake(ctx context.Context) (id string) {
 		j.cleared(name, forgotten.Rides, "rides", strings.Join(forgotten.Notes, " "))
 	}
 	return id
+}
+
+// noteOtherLakes names those that a user may not think of, such as the one that a deleted pipeline has left.
+func (j *Job) noteOtherLakes() {
+	own, _ := os.Stat(j.Lake) // It may be off, or in an object store.
+	for _, path := range j.DefaultLakes {
+		if other, err := os.Stat(path); err == nil && !os.SameFile(own, other) {
+			j.cannotReach("the lake "+path, "it is also under --data, and may have the driver's rides: run this for it too")
+		}
+	}
 }
 
 // showLake has the pipeline's status count the rides that are left. If it fails, the next worker does that.
