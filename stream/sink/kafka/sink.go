@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -26,6 +27,8 @@ const (
 	maxWaitingBytes = 4 << 20
 	// ownershipHolds is how long the word that a shard is ours is trusted. It is far less than a takeover takes.
 	ownershipHolds = time.Second
+	// shortestAbsence is less than it takes for another owner to fail, and the shard to come back.
+	shortestAbsence = 5 * time.Second
 )
 
 var kinds = map[event.OutputKind][]byte{
@@ -68,6 +71,7 @@ func (s *Sink) Takes(receipt *event.Receipt) bool {
 // Begin implements [sink.Sink]. It makes the topic, if the pipeline may make topics.
 func (s *Sink) Begin(ctx context.Context, feed sink.Feed) (broker.Mark, error) {
 	s.feed = feed
+	s.forgetIfOwnerChanged()
 	count, err := s.countPartitions(ctx)
 	if err != nil {
 		return broker.Mark{}, err
@@ -76,6 +80,17 @@ func (s *Sink) Begin(ctx context.Context, feed sink.Feed) (broker.Mark, error) {
 		s.partitions, s.partitionOf = make([]partition, count), broker.Partitioner(count)
 	}
 	return feed.Resume(feed.Recorded)
+}
+
+// forgetIfOwnerChanged has all records sent again that are not committed. Another owner may have
+// repeated only the first of them, and a ride's last record must be its last output.
+func (s *Sink) forgetIfOwnerChanged() {
+	if !slices.ContainsFunc(s.partitions, func(p partition) bool { return len(p.taken) > 0 }) {
+		return
+	}
+	if time.Since(s.ownedAt) > shortestAbsence || s.checkOwned() != nil {
+		clear(s.partitions)
+	}
 }
 
 func (s *Sink) countPartitions(ctx context.Context) (int, error) {
@@ -160,7 +175,7 @@ func (s *Sink) send(ctx context.Context) error {
 }
 
 func (s *Sink) checkOwned() error {
-	if s.feed.Owned == nil || time.Since(s.ownedAt) < ownershipHolds {
+	if time.Since(s.ownedAt) < ownershipHolds {
 		return nil
 	}
 	asked := time.Now()

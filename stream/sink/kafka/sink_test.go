@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -41,6 +43,7 @@ func newRig(t *testing.T, brokers broker.Config) *rig {
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	r := &rig{t: t, brokers: brokers, topic: brokers.Name + ".out", admin: kadm.NewClient(client)}
+	r.feed.Owned = func() error { return nil }
 	r.feed.Rewind = func(mark broker.Mark) (uint64, error) { return mark.Sequence, nil }
 	return r
 }
@@ -185,9 +188,9 @@ func TestItGoesOnFromTheRecordedMarkOrWhatTheStreamHasOfIt(t *testing.T) {
 	}
 }
 
-func TestAPartitionThatFailsLosesNothingAndMakesNoRepeats(t *testing.T) {
-	r, cluster := newFaultyRig(t)
-	var failing atomic.Bool
+// failPartitionOne has that partition refuse records until the result is cleared.
+func failPartitionOne(cluster *kfake.Cluster) *atomic.Bool {
+	failing := new(atomic.Bool)
 	failing.Store(true)
 	cluster.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
@@ -198,10 +201,16 @@ func TestAPartitionThatFailsLosesNothingAndMakesNoRepeats(t *testing.T) {
 		response := produce.ResponseKind().(*kmsg.ProduceResponse)
 		refusal := kmsg.ProduceResponseTopicPartition{Partition: 1, ErrorCode: kerr.NotEnoughReplicas.Code}
 		response.Topics = []kmsg.ProduceResponseTopic{
-			{Topic: r.topic, Partitions: []kmsg.ProduceResponseTopicPartition{refusal}},
+			{Topic: produce.Topics[0].Topic, Partitions: []kmsg.ProduceResponseTopicPartition{refusal}},
 		}
 		return response, nil, true
 	})
+	return failing
+}
+
+func TestAPartitionThatFailsLosesNothingAndMakesNoRepeats(t *testing.T) {
+	r, cluster := newFaultyRig(t)
+	failing := failPartitionOne(cluster)
 	s, batch := r.open("?with=settled,revised"), outputs(20)
 	for _, size := range []int{30, 50, 40} {
 		require.ErrorContains(t, r.try(s, batch[:size]), "partition 1")
@@ -228,6 +237,23 @@ func TestADeposedOwnerSendsNothing(t *testing.T) {
 	r.feed.Owned = func() error { return deposed }
 	require.ErrorIs(t, r.try(r.open("?with=settled,revised"), batch[:10]), deposed)
 	assert.Equal(t, map[string]int{"pvsv": 5}, r.histories())
+}
+
+func TestAnOwnerThatHasBeenAwaySendsItsUncommittedRecordsAgain(t *testing.T) {
+	r, cluster := newFaultyRig(t)
+	failing := failPartitionOne(cluster)
+	returning, batch := r.open("?with=settled,revised"), outputs(20)
+	require.ErrorContains(t, r.try(returning, batch), "partition 1")
+	failing.Store(false)
+	r.commit(r.open("?with=settled,revised"), batch[:20]) // The next owner gets no further.
+
+	time.Sleep(time.Second) // for which the word that a shard is ours is trusted
+	r.feed.Owned = func() error { return errors.New("another worker has the shard") }
+	require.Error(t, r.try(returning, batch))
+	r.feed.Owned = func() error { return nil }
+	r.commit(returning, batch)
+	histories := slices.Collect(maps.Keys(r.histories()))
+	assert.ElementsMatch(t, []string{"pvsvppvsv", "ppvsv"}, histories, "those of partitions 0 and 1")
 }
 
 func TestBatchesShrinkToWhatTheTopicTakes(t *testing.T) {
