@@ -70,12 +70,12 @@ func (s *site) survive(results []string, lose func(), totals func() string) {
 	s.ok("subscribe", "--durable=reader", "--count=1")
 	s.ok("train", "--kind=linear", "--model-name=own", "--promote", "--force")
 	s.interrupt(0, worker)
-	s.followSection(backupPage, "Back up NATS")
+	s.followBackupSteps("Back up NATS")
 	assert.Len(t, must(os.ReadDir(s.path("backup/nats"))), 7)
 	worker = s.serve(run...)
 	s.feed()
 	for _, result := range results {
-		s.followSection(backupPage, "Back up "+result)
+		s.followBackupSteps("Back up " + result)
 	}
 	s.feed()
 	ledger := s.awaitRides().Ledger
@@ -86,9 +86,9 @@ func (s *site) survive(results []string, lose func(), totals func() string) {
 	lose()
 	require.NoError(t, os.RemoveAll(s.path("tipstream-data")))
 	s.useNewNATS()
-	s.followSection(backupPage, "Restore NATS")
+	s.followBackupSteps("Restore NATS")
 	for _, result := range results {
-		s.followSection(backupPage, "Restore "+result)
+		s.followBackupSteps("Restore " + result)
 	}
 	assert.Equal(t, "1000", s.ask(countRides))
 	worker = s.serve(run...)

@@ -44,12 +44,12 @@ func eachRelease(t *testing.T, test func(*testing.T, *shell)) {
 	}
 }
 
-// settleWaitingTrip runs a pipeline until aTrip, which waits in it, has its fare and is the last of some rides.
-func (s *shell) settleWaitingTrip(rides int64) {
+// settleWaitingTrip runs a pipeline until aTrip, which waits in it, has its fare and is the last of 21 rides.
+func (s *shell) settleWaitingTrip() {
 	s.t.Helper()
 	server := s.serve("run", "--window=1000000h")
 	s.ends(0, s.pipe(paidFare, "publish", "fares"))
-	s.awaitStatus(func(status stream.Status) bool { return status.Settled == rides })
+	s.awaitStatus(func(status stream.Status) bool { return status.Settled == 21 })
 	assert.NotContains(s.t, s.interrupt(0, server).stderr.String(), "WARN")
 }
 
@@ -57,15 +57,15 @@ func TestTheStepsOfAnUpgradeAndTheWayBack(t *testing.T) {
 	eachRelease(t, func(t *testing.T, s *shell) {
 		const log = "tipstream-data/lake/_delta_log/*"
 		released := s.glob(log)
-		s.followSection(backupPage, "Back up the folder")
-		checked := s.followSection(backupPage, "Check the new release")
+		s.followBackupSteps("Back up the folder")
+		checked := s.followBackupSteps("Check the new release")
 		assert.Regexp(t, `(?s)"name":"taxi".*"rides":20,.*"trips":20.*"rides":20,"total":255.99`, checked)
-		s.settleWaitingTrip(21)
+		s.settleWaitingTrip()
 		assert.Equal(t, "21,21,263.49", s.ask(lakeTotals))
 
-		assert.Contains(t, s.followSection(backupPage, "Restore the folder"), `"rides":20,`)
+		assert.Contains(t, s.followBackupSteps("Restore the folder"), `"rides":20,`)
 		assert.Equal(t, released, s.glob(log))
-		s.settleWaitingTrip(21)
+		s.settleWaitingTrip()
 		assert.Equal(t, "21,21,263.49", s.ask(lakeTotals))
 	})
 }
@@ -78,13 +78,13 @@ func TestTheStepsOfABackUpOfEmbeddedBrokers(t *testing.T) {
 	s.ok("generate", "--rides=100", "--out=late", "--start=2013-02-01")
 	s.ok("run", "early")
 	s.ok("run", "late", "--name=second")
-	s.followSection(backupPage, "Back up the folder")
+	s.followBackupSteps("Back up the folder")
 	s.ok("run", "late")
 	want := s.ask(lakeTotals)
 	require.True(t, strings.HasPrefix(want, "300,300,"), want)
 
 	require.NoError(t, os.RemoveAll(s.path("tipstream-data")))
-	s.followSection(backupPage, "Restore the folder")
+	s.followBackupSteps("Restore the folder")
 	assert.Equal(t, "200", s.ask(countRides))
 	assert.Equal(t, "100", s.ask(countRides, "--name=second"))
 	s.ok("run", "early", "late")

@@ -64,9 +64,9 @@ func TestEachDestinationGetsEachNewRideOnce(t *testing.T) {
 	assert.Equal(t, "ABCD", medallionsOf(t, s.ok("convert", "scored")))
 	assert.Equal(t, "ABCD", medallionsOf(t, s.ok(d.since("convert", "--name", "other")...)))
 	status := s.status("--data", "tipstream-data")
-	assert.EqualValues(t, 4, status.Ledger.Predictions)
-	assert.EqualValues(t, 4, status.Ledger.Trips.Read)
-	assert.EqualValues(t, 4, status.Ledger.Fares.Read)
+	assert.EqualValues(t, 4, status.Predictions)
+	assert.EqualValues(t, 4, status.Trips.Read)
+	assert.EqualValues(t, 4, status.Fares.Read)
 	assert.Equal(t, "postgres://"+d.trips.Host+"/fleet?table=trips", status.Replays[0].Files[0].Name)
 	assert.Contains(t, s.read("trips.rejects.jsonl"), "/fleet?table=fares")
 
@@ -98,8 +98,8 @@ func TestAFailedRunLeavesItsMark(t *testing.T) {
 	d.fill("ABCD", "ABCD")
 	s.ok(d.since("replay")...)
 	s.ok(d.since("replay")...)
-	status := s.awaitStatus(func(status stream.Status) bool { return status.Ledger.Predictions == 4 && status.Lag == 0 })
-	assert.EqualValues(t, 4, status.Ledger.Trips.Read)
+	status := s.awaitStatus(func(status stream.Status) bool { return status.Predictions == 4 && status.Lag == 0 })
+	assert.EqualValues(t, 4, status.Trips.Read)
 
 	assert.Contains(t, s.fails(exitUsage, d.since("convert", "--limit", "1")...), "--limit cannot go with --since")
 	assert.Contains(t, s.fails(exitUsage, d.since("score", "--lake", "--replace")...), "--replace cannot go with --since")

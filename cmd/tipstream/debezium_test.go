@@ -56,7 +56,7 @@ func TestDebeziumOnPostgreSQL(t *testing.T) {
 			db := testbed.Postgres(t, "wal_level=logical")
 			dbURL, err := url.Parse(db)
 			require.NoError(t, err)
-			testbed.ExecPostgres(t, db, fleetTables + insertRide(1))
+			testbed.ExecPostgres(t, db, fleetTables+insertRide(1))
 			prefix := s.brokers.Name
 			s.write("tipstream.yaml", fmt.Sprintf(
 				"join_on: ride_id\ntrips: {topic: %s.public.trips}\nfares: {topic: %[1]s.public.fares}\n", prefix))
@@ -89,7 +89,7 @@ func TestDebeziumOnPostgreSQL(t *testing.T) {
 			testbed.ExecPostgres(t, db, "UPDATE fares SET fare_amount = 17.10 WHERE ride_id = 2")
 			// A delete is two records: the change, and a tombstone.
 			testbed.ExecPostgres(t, db,
-				"DELETE FROM fares WHERE ride_id = 1; DELETE FROM trips WHERE ride_id = 1;" + insertRide(3))
+				"DELETE FROM fares WHERE ride_id = 1; DELETE FROM trips WHERE ride_id = 1;"+insertRide(3))
 			status := s.awaitStatus(func(status stream.Status) bool {
 				return status.Settled == 3 && status.Trips.Read == 5 && status.Fares.Read == 7
 			})

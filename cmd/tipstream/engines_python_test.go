@@ -65,6 +65,7 @@ def text(p): return str(pq.ParquetFile(p).read().to_pylist()).encode() if p.suff
 print([str(p) for p in pathlib.Path("lake").rglob("*") if p.is_file() and b"%s" in text(p)])`, first)))
 
 	s.ok("score", "first", "--replace")
-	assert.Equal(t, "350", s.change(`t.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True); print(rows().num_rows)`))
+	const vacuum = `t.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)`
+	assert.Equal(t, "350", s.change(vacuum+"; print(rows().num_rows)"))
 	assert.DirExists(t, s.path("lake/_loads"))
 }

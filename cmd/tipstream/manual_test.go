@@ -39,13 +39,13 @@ func (s *shell) openManual(page string) string {
 	return string(text)
 }
 
-// followSection runs the commands under one heading of a page.
-func (s *shell) followSection(page, heading string) (output string) {
+// followBackupSteps runs the commands under one heading of the page on back-ups.
+func (s *shell) followBackupSteps(heading string) (output string) {
 	s.t.Helper()
-	_, section, _ := strings.Cut(s.openManual(page), "# "+heading+"\n")
+	_, section, _ := strings.Cut(s.openManual(backupPage), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n##")
 	blocks := shellBlock.FindAllStringSubmatch(section, -1)
-	require.NotEmpty(s.t, blocks, "%s has no commands under %q", page, heading)
+	require.NotEmpty(s.t, blocks, "%s has no commands under %q", backupPage, heading)
 	for _, block := range blocks {
 		output += s.ends(0, s.launch("", "bash", "-euo", "pipefail", "-c", block[2])).stdout.String()
 	}

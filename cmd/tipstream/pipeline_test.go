@@ -129,7 +129,7 @@ func TestAReleasedPipelineKeepsItsTopicsWhenItIsDeleted(t *testing.T) {
 			"keep topic taxi.trips", "keep topic taxi.fares", "keep lake tipstream-data/lake", "delete group taxi",
 		})
 		assert.Empty(t, s.pipelines())
-		s.settleWaitingTrip(21)
+		s.settleWaitingTrip()
 		assert.Equal(t, "21", s.ask(countRides))
 		assert.Equal(t, "20", s.ask(countRides, "--lake=tipstream-data/lake"))
 	})
@@ -146,7 +146,7 @@ func TestAReleasedLakeIsOnlyItsOwnPipelines(t *testing.T) {
 		assert.Equal(t, "20", s.ask(countRides))
 		assert.Equal(t, "20", s.ask(countRides, "--name=taxi"))
 		s.ok("score", "few", "--lake", "--name=taxi")
-		s.settleWaitingTrip(21)
+		s.settleWaitingTrip()
 		assert.Equal(t, "51", s.ask(countRides, "--lake=tipstream-data/lake"))
 	})
 }

@@ -83,7 +83,8 @@ func TestCorrectedFaresReplaceAPairAndItsMissingMedallions(t *testing.T) {
 	s.env = append(s.env, "TIPSTREAM_DATA=data")
 	s.ok("generate", "--rides=300", "--out=.")
 	fares := s.linesOf("trip_fare.csv")
-	faulty := fares[1][strings.Index(fares[1], ","):]
+	_, afterMedallion, _ := strings.Cut(fares[1], ",")
+	faulty := "," + afterMedallion
 	quality := func() (trips, missing string) {
 		s.t.Helper()
 		for _, row := range readCSV(t, s.report(report.Quality))[1:] {
@@ -112,7 +113,7 @@ func TestReportsOfALakeThatScoreFilled(t *testing.T) {
 	s := newShell(t)
 	s.env = append(s.env, "TIPSTREAM_DATA=data")
 	s.scoreIntoLake(append(pair, "--lake")...)
-	withPlaces := append(pair, "--reference", fixture.Shared(t, "data/reference"), "--lake")
+	withPlaces := slices.Concat(pair, []string{"--reference", fixture.Shared(t, "data/reference"), "--lake"})
 	assert.Contains(t, s.fails(1, append([]string{"score"}, withPlaces...)...), "add --replace")
 	assert.NotContains(t, s.report("zones"), "Manhattan")
 	assert.EqualValues(t, 10_000, s.scoreIntoLake(append(withPlaces, "--replace")...).Lake.Replaced)

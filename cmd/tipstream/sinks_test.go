@@ -63,6 +63,7 @@ func (s *shell) consume(kafka, topic string) (records []*kgo.Record, dropped int
 
 func TestAKafkaSinkGetsWhatNATSCarriesOnceAcrossARestart(t *testing.T) {
 	s := newShell(t).withBrokers()
+	s.env = append(s.env, "TIPSTREAM_LAKE_EVERY=100ms") // The lake is one of the sinks that are awaited.
 	topic := s.brokers.Name + ".out"
 	s.write("tipstream.yaml", "sinks:\n  - kafka:"+topic+"?with=settled,revised\n")
 	worker := s.serve("run", "--config=tipstream.yaml", "--shards=2")

@@ -112,7 +112,9 @@ func TestAddressesWithAnotherSchemeAreRefused(t *testing.T) {
 		require.ErrorContains(t, err, "addresses are not supported", address)
 	}
 	assert.Empty(t, filesUnder("."))
-	for _, path := range []string{`C:\lake`, "C:/lake", "c://lake", "lake", "s3://bucket/x", "azblob://a", "./s3://x", "/data/a:/b", "at:noon"} {
+	for _, path := range []string{
+		`C:\lake`, "C:/lake", "c://lake", "lake", "s3://bucket/x", "azblob://a", "./s3://x", "/data/a:/b", "at:noon",
+	} {
 		assert.NoError(t, CheckPath(path), path)
 	}
 }

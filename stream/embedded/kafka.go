@@ -106,7 +106,8 @@ func (d *Disk) Crowded() (near bool, full string) {
 	d.trimSinkTopics()
 	size := d.size()
 	if size >= d.config.MaxKafkaBytes && d.canShrink() {
-		full = fmt.Sprintf("the embedded Kafka has reached --max-kafka-size (%s), so producers wait; it drops only records of %s and %s that are checkpointed and in the lake and every sink",
+		full = fmt.Sprintf("the embedded Kafka has reached --max-kafka-size (%s), so producers wait; "+
+			"it drops only records of %s and %s that are checkpointed and in the lake and every sink",
 			humanize.IBytes(uint64(d.config.MaxKafkaBytes)), d.topics.TripsTopic, d.topics.FaresTopic)
 	}
 	switch {
