@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	batchRows = 1024
+	// batchRows of one column are encoded at a time, which is enough to keep its dictionary in the CPU's cache.
+	batchRows = 4096
 	// groupRows bounds memory: a row group is held until it is complete.
 	groupRows = 64 << 10
 )
@@ -42,6 +43,9 @@ func newParquetWriter[T any](out io.Writer, columns event.Columns[T]) (*parquetW
 		switch field.(type) {
 		case *event.ID, *event.Float, *event.Time: // whose values seldom repeat
 			options = append(options, parquet.WithDictionaryFor(column.Name, false))
+		}
+		if _, isHash := field.(*event.ID); isHash { // whose bounds rule nothing out
+			options = append(options, parquet.WithStatsFor(column.Name, false))
 		}
 	}
 	root, err := schema.NewGroupNode("schema", parquet.Repetitions.Required, nodes, -1)
