@@ -17,34 +17,61 @@ const forgetTimeout = time.Hour
 // Forget deletes a driver's rides from the table of a pipeline's sink, with any that were set aside, and returns
 // how many there were. A table that does not exist has none.
 func Forget(ctx context.Context, address, pipeline string, driver event.Driver) (rides int64, err error) {
-	table, err := Parse(address, pipeline)
+	err = transact(ctx, address, pipeline, pgx.ReadWrite, func(ctx context.Context, tx pgx.Tx, n names) (err error) {
+		rides, err = forget(ctx, tx, n, driver)
+		return err
+	})
 	if err != nil {
 		return 0, err
+	}
+	return rides, nil
+}
+
+// CountRides counts a driver's rows in the table of a pipeline's sink. A table that does not exist has none.
+func CountRides(ctx context.Context, address, pipeline string, driver event.Driver) (rides int64, err error) {
+	err = transact(ctx, address, pipeline, pgx.ReadOnly, func(ctx context.Context, tx pgx.Tx, n names) error {
+		if found, err := exists(ctx, tx, n.rides); !found {
+			return err
+		}
+		statement := fmt.Sprintf("SELECT count(*) FROM %s WHERE %s", n.rides, ofDriver)
+		return tx.QueryRow(ctx, statement, storable(driver.Medallion), storable(driver.License)).Scan(&rides)
+	})
+	return rides, err
+}
+
+// transact does some work on a sink's tables in one transaction, on a connection of its own.
+func transact(
+	ctx context.Context, address, pipeline string, access pgx.TxAccessMode,
+	work func(context.Context, pgx.Tx, names) error,
+) error {
+	table, err := Parse(address, pipeline)
+	if err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, forgetTimeout)
 	defer cancel()
 	conn, err := table.connect(ctx)
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", table, err)
+		return fmt.Errorf("%s: %w", table, err)
 	}
 	defer disconnect(conn)
-	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
-		rides, err = table.forget(ctx, tx, driver)
-		return err
+	options := pgx.TxOptions{IsoLevel: pgx.ReadCommitted, AccessMode: access}
+	err = pgx.BeginTxFunc(ctx, conn, options, func(tx pgx.Tx) error {
+		n, err := table.locate(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return work(ctx, tx, n)
 	})
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", table, err)
+		return fmt.Errorf("%s: %w", table, err)
 	}
-	return rides, nil
+	return nil
 }
 
 const ofDriver = "(medallion = nullif($1, '') OR hack_license = nullif($2, ''))"
 
-func (t *Table) forget(ctx context.Context, tx pgx.Tx, driver event.Driver) (int64, error) {
-	n, err := t.locate(ctx, tx)
-	if err != nil {
-		return 0, err
-	}
+func forget(ctx context.Context, tx pgx.Tx, n names, driver event.Driver) (int64, error) {
 	rides, err := changeIfExists(ctx, tx, n.rides, "DELETE FROM %s WHERE "+ofDriver+" RETURNING id",
 		storable(driver.Medallion), storable(driver.License))
 	if err != nil {
