@@ -84,6 +84,9 @@ func TestTheLearnerNeverReplacesAPromotedModel(t *testing.T) {
 
 // Every ride but one is the same in both pipelines, and all that comes before it is too.
 func TestNoPredictionDependsOnItsOwnTip(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow under the race detector, and the other tests of the learner run the same goroutines")
+	}
 	t.Parallel()
 	predict := func(tip string) (own, next string) {
 		r := newRigOn(t, testbed.Brokers(t))

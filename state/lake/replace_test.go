@@ -290,6 +290,9 @@ func TestABatchHoldsABoundedNumberOfRevisions(t *testing.T) {
 }
 
 func TestShuffledRevisionsWithCrashesAndRewinds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it has one writer at a time, and is slow under the race detector")
+	}
 	onEachStore(t, "seed 0", func(t *testing.T, dir string) { testShuffledRevisions(t, dir, 0) })
 	for seed := uint64(1); seed < 3; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { testShuffledRevisions(t, t.TempDir(), seed) })
