@@ -78,10 +78,12 @@ func (p *producer) recordTooLarge(record Record, size int) error {
 		ErrRecordTooLarge, p.kafka.Topic(record.Side), size+batchHeaderBytes, record.Side.Half(), record.Medallion)
 }
 
+func (r Record) size() int { return len(r.Medallion) + len(r.JSON) }
+
 // firstBatch returns as many records as fit in a limit, but at least one.
-func firstBatch(records []Record, limit int) (batch []Record, size int) {
+func firstBatch[R interface{ size() int }](records []R, limit int) (batch []R, size int) {
 	for i, record := range records {
-		grown := size + len(record.Medallion) + len(record.JSON) + recordFramingBytes
+		grown := size + record.size() + recordFramingBytes
 		if grown > limit && i > 0 {
 			return records[:i], size
 		}

@@ -54,7 +54,7 @@ func (w *TopicWriter) Write(ctx context.Context, partition int, records []KeyedR
 	w.requests <- struct{}{}
 	defer func() { <-w.requests }()
 	for limit := MaxPublishBytes; written < len(records); {
-		batch, size := firstKeyed(records[written:], limit)
+		batch, size := firstBatch(records[written:], limit)
 		switch err := w.request(ctx, partition, batch); {
 		case err == nil:
 			written += len(batch)
@@ -72,17 +72,7 @@ func (w *TopicWriter) Write(ctx context.Context, partition int, records []KeyedR
 	return written, nil
 }
 
-// firstKeyed returns as many records as fit in a limit, but at least one.
-func firstKeyed(records []KeyedRecord, limit int) (batch []KeyedRecord, size int) {
-	for i, record := range records {
-		grown := size + len(record.Key) + len(record.Value) + recordFramingBytes
-		if grown > limit && i > 0 {
-			return records[:i], size
-		}
-		size = grown
-	}
-	return records, size
-}
+func (r KeyedRecord) size() int { return len(r.Key) + len(r.Value) }
 
 func (w *TopicWriter) request(ctx context.Context, partition int, batch []KeyedRecord) error {
 	if err := ctx.Err(); err != nil {
