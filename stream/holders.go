@@ -26,6 +26,7 @@ func (w *Worker) needs(ctx context.Context, streamID string) (needs retention.Ne
 			hold(place.passed, "is not yet in %s: %s", sinkTitle(place.name), place.paused)
 		}
 	}
+	sunk := passedByAll(places)
 	for shard := range w.store.Layout.Shards {
 		record, err := w.store.Shard(ctx, shard)
 		if err != nil {
@@ -45,7 +46,7 @@ func (w *Worker) needs(ctx context.Context, streamID string) (needs retention.Ne
 		}
 
 		inSinks := slices.IndexFunc(checkpoints, func(c state.Checkpoint) bool {
-			return c.Stream == streamID && c.LastOutput <= passedByAll(places)
+			return c.Stream == streamID && c.LastOutput <= sunk
 		})
 		if inSinks >= 0 {
 			needs.LeastInput = append(needs.LeastInput, w.trimPoints(&checkpoints[inSinks])...)
