@@ -23,24 +23,32 @@ func mapNode(name string) schema.Node {
 		name, parquet.Repetitions.Optional, entries, schema.MapLogicalType{}, -1))
 }
 
-// addMap adds a row's attributes to the batches of their two columns.
-func addMap(names, values *batch, attributes event.Attributes) {
-	// These are the levels at which the map, an entry and its text are all there. A name cannot be null.
-	const nameLevel, valueLevel = 2, 3
-	entries := 0
-	if attributes != "" {
-		_ = jx.DecodeStr(string(attributes)).Obj(func(d *jx.Decoder, name string) error { // It is an object of texts.
-			value, err := d.Str()
-			names.addElement(name, nameLevel, entries)
-			values.addElement(value, valueLevel, entries)
-			entries++
-			return err
-		})
+// mapEncoder splits attributes into their two columns.
+type mapEncoder struct {
+	names, values *listEncoder
+
+	rowNames, rowValues []string
+}
+
+func (m *mapEncoder) encode(v *vector, rows int) {
+	texts := v.texts
+	for _, defined := range v.defined[:rows] {
+		m.rowNames, m.rowValues = m.rowNames[:0], m.rowValues[:0]
+		if defined == 1 {
+			m.split(texts[0])
+			texts = texts[1:]
+		}
+		m.names.add(m.rowNames)
+		m.values.add(m.rowValues)
 	}
-	if entries == 0 {
-		names.addNoElements(0)
-		values.addNoElements(0)
-	}
+}
+
+func (m *mapEncoder) split(attributes string) {
+	_ = jx.DecodeStr(attributes).Obj(func(d *jx.Decoder, name string) error { // It is an object of texts.
+		value, err := d.Str()
+		m.rowNames, m.rowValues = append(m.rowNames, name), append(m.rowValues, value)
+		return err
+	})
 }
 
 // mapReader reads attributes from the two columns of a map.

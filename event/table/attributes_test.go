@@ -32,7 +32,7 @@ func rideWithAttributes(n int) (ride event.Ride) {
 }
 
 func TestParquetKeepsAttributesAcrossPages(t *testing.T) {
-	const rides = 5*batchRows + 1
+	const rides = 5*BatchRows + 1
 	file, err := os.Create(filepath.Join(t.TempDir(), "rides.parquet"))
 	require.NoError(t, err)
 	w, err := NewWriter(file, Parquet, withOwn)

@@ -38,7 +38,7 @@ func writeRides(out io.Writer, rides int) error {
 }
 
 func TestParquetKeepsRowsAcrossBatchesAndGroups(t *testing.T) {
-	for _, rides := range []int{0, 1, batchRows, groupRows, groupRows + batchRows + 1} {
+	for _, rides := range []int{0, 1, BatchRows, groupRows, groupRows + BatchRows + 1} {
 		file, err := os.Create(filepath.Join(t.TempDir(), "rides.parquet"))
 		require.NoError(t, err)
 		require.NoError(t, errors.Join(writeRides(file, rides), file.Close()))

@@ -45,7 +45,7 @@ type Writer[T any] interface {
 func NewWriter[T any](file io.Writer, format Format, columns event.Columns[T]) (Writer[T], error) {
 	switch format {
 	case Parquet:
-		return newParquetWriter(file, columns)
+		return NewParquetWriter(file, columns)
 	case CSV:
 		w := &csvWriter[T]{out: csv.NewWriter(file), columns: columns}
 		for _, column := range columns {
