@@ -44,6 +44,9 @@ type Config struct {
 	Start int64
 	// MaxStreamBytes, unless 0, caps the output stream. It is lowered to what NATS has room for.
 	MaxStreamBytes int64
+	// OmitNulls leaves the null fields out of the rides that the worker publishes. Every reader takes both
+	// forms, so workers of one pipeline may differ in it.
+	OmitNulls bool
 	// Input, if set, is a Kafka that the worker keeps within a cap of its own.
 	Input retention.Input
 	// Model, if set, serves whatever is promoted or learned.

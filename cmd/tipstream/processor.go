@@ -62,6 +62,7 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	flags.Var(byteSize{&f.maxKafka}, "max-kafka-size", "the cap on the embedded Kafka's log, or 0")
 	flags.Var(acceptedChanges{&f.worker.Accept}, "accept",
 		"go on although these have changed: topics, compaction, group, lake, sinks or settings")
+	flags.BoolVar(&f.worker.OmitNulls, "omit-nulls", false, "leave null fields out of the rides that are published on NATS")
 	flags.BoolVar(&f.worker.SkipDeleted, "skip-deleted", false, "go on past records that Kafka's retention deleted unread")
 }
 
