@@ -15,7 +15,7 @@ import (
 	"github.com/tipstream/tipstream/stream/sink"
 )
 
-// lakeSink is the lake as the [sink.Sink] of one shard.
+// lakeSink is the lake as the [sink.ColumnSink] of one shard.
 type lakeSink struct {
 	address   string
 	guard     *guard
@@ -29,6 +29,8 @@ type lakeSink struct {
 	batch    *lake.Batch
 	setAside int
 }
+
+var _ sink.ColumnSink = (*lakeSink)(nil)
 
 func (s *lakeSink) Takes(receipt *event.Receipt) bool { return receipt.Settles() || receipt.Replaces() }
 
@@ -80,6 +82,12 @@ func (s *lakeSink) Put(_ context.Context, receipt *event.Receipt, ride *event.Pr
 		return asSinkError(s.batch.Replace(ride))
 	}
 	return asSinkError(s.batch.Add(ride))
+}
+
+func (s *lakeSink) NewColumns() *sink.Columns { return lake.NewRides() }
+
+func (s *lakeSink) PutSettled(_ context.Context, rides *sink.Columns) error {
+	return asSinkError(s.batch.AddAll(rides))
 }
 
 func (s *lakeSink) SetAside(_ context.Context, sequence uint64, message []byte) error {

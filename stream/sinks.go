@@ -38,7 +38,7 @@ func (w *Worker) addFeed(name string, shard int, s sink.Sink, every time.Duratio
 	follower := &sink.Follower{
 		Name: sinkTitle(name), Sink: s, Shard: shard, Shards: w.store.Layout.Shards,
 		NATS: w.NATS, Every: every, Urgent: w.retention.Urgent,
-		Handover: sink.NewHandover(s.Takes), Record: record, Log: log,
+		Handover: sink.NewHandover(s), Record: record, Log: log,
 		Source: w.sinkSource,
 	}
 	w.feeds = append(w.feeds, &feed{shard: shard, handover: follower.Handover, sink: s, duty: duty{run: follower.Run}})

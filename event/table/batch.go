@@ -3,6 +3,7 @@ package table
 import (
 	"iter"
 	"reflect"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -88,7 +89,15 @@ func (b *Batch[T]) Len() int { return b.rows }
 func (b *Batch[T]) Full() bool { return b.rows == BatchRows }
 
 // IsAllNull reports whether no row has a value in one of the batch's columns.
-func (b *Batch[T]) IsAllNull(name string) bool { return b.vectors[b.columns.Index(name)].isAllNull() }
+func (b *Batch[T]) IsAllNull(name string) bool { return b.vector(name).isAllNull() }
+
+// Integers returns the values, without the nulls, of one of the batch's columns of [event.Int].
+func (b *Batch[T]) Integers(name string) []int64 { return b.vector(name).integers }
+
+// IDs is [Batch.Integers] for a column of [event.ID].
+func (b *Batch[T]) IDs(name string) []event.ID { return b.vector(name).ids }
+
+func (b *Batch[T]) vector(name string) *vector { return &b.vectors[b.columns.Index(name)] }
 
 // Append adds a row to a batch that is not full. It keeps only the row's strings.
 func (b *Batch[T]) Append(row *T) {
@@ -164,19 +173,15 @@ func (b *Batch[T]) Reset() {
 	b.rows = 0
 }
 
-// Rows puts rows together again from some of the batch's columns, as they would be read from a file.
-// A row is valid only until the next.
-func (b *Batch[T]) Rows(columns event.Columns[T]) iter.Seq[*T] {
+// Rows puts rows together again as they would be read from a file. A row is valid only until the next.
+func (b *Batch[T]) Rows() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
-		row, unread := new(T), make([]vector, len(columns))
-		for i := range columns {
-			unread[i] = b.vectors[b.columns.Index(columns[i].Name)]
-		}
+		row, unread := new(T), slices.Clone(b.vectors)
 		for n := range b.rows {
 			*row = *new(T)
 			for i := range unread {
 				if unread[i].defined[n] == 1 {
-					unread[i].take(columns[i].Field(row))
+					unread[i].take(b.columns[i].Field(row))
 				}
 			}
 			if !yield(row) {

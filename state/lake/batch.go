@@ -78,22 +78,14 @@ func (b *Batch) Add(ride *event.Prediction) error {
 }
 
 func (b *Batch) add(ride *event.Prediction) error {
-	if b.source.isStream() {
-		if err := b.startJournal(); err != nil {
-			return err
-		}
-		if err := b.journal.add(&ride.ID); err != nil {
-			return err
-		}
+	if err := b.addToJournal(&ride.ID); err != nil {
+		return err
 	}
 	month := b.folderOf(ride)
-	lost, err := b.isInLostTail(ride.ID)
-	landed := lost
 	if b.reloads != nil {
 		b.reloads.add(&ride.Trip)
-	} else if err == nil && !lost {
-		landed, err = b.hasLanded(month, ride.ID)
 	}
+	landed, err := b.isRepeat(month, ride.ID)
 	if err != nil {
 		return err
 	}
@@ -106,6 +98,25 @@ func (b *Batch) add(ride *event.Prediction) error {
 		return b.replace(ride)
 	}
 	return nil
+}
+
+// isRepeat reports whether a ride has landed before.
+func (b *Batch) isRepeat(month string, id event.ID) (bool, error) {
+	if lost, err := b.isInLostTail(id); err != nil || lost || b.reloads != nil {
+		return lost, err
+	}
+	return b.hasLanded(month, id)
+}
+
+// addToJournal notes a ride, if it is a stream's.
+func (b *Batch) addToJournal(id *event.ID) error {
+	if !b.source.isStream() {
+		return nil
+	}
+	if err := b.startJournal(); err != nil {
+		return err
+	}
+	return b.journal.add(id)
 }
 
 // Has reports whether the table has a ride.

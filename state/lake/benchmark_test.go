@@ -65,16 +65,3 @@ func bytesIn(b *testing.B, dir string) (total int64) {
 	}
 	return total
 }
-
-// BenchmarkStatistics times what the statistics of a file cost each ride.
-func BenchmarkStatistics(b *testing.B) {
-	fleet := synthetic.NewFleet(1, 100_000, event.Wall(time.Date(2013, 1, 1, 0, 0, 0, 0, time.UTC)))
-	rides := make([]event.Prediction, 1024)
-	for i := range rides {
-		rides[i].Ride = fleet.Next()
-	}
-	tally := newTally(skippingColumns)
-	for i := 0; b.Loop(); i++ {
-		tally.add(&rides[i%len(rides)])
-	}
-}

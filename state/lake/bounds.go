@@ -9,76 +9,27 @@ import (
 	"unicode/utf8"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
 )
 
 // Other engines skip a file by its bounds, so one that is too tight loses rows. Where a bound
 // cannot be written as every engine reads it, the column gets none.
 
-// bounds follows the values of one column of a file.
-type bounds struct {
-	column *event.Column[event.Prediction]
-	nulls  int64
-	seen   bool
-
-	whole [2]int64 // the least and the greatest number, cents or seconds
-	real  [2]float64
-	text  [2]string
-}
-
-func stretch[T int64 | float64 | string](ends *[2]T, value T, seen bool) {
-	if !seen {
-		*ends = [2]T{value, value}
-		return
-	}
-	*ends = [2]T{min(ends[0], value), max(ends[1], value)} // Both keep a NaN.
-}
-
-func (b *bounds) add(ride *event.Prediction) {
-	field := b.column.Field(ride)
-	if field.Null() {
-		b.nulls++
-		return
-	}
-	switch field := field.(type) {
+// encodeBounds returns a column's bounds as values for JSON.
+func encodeBounds(column table.Statistics) (least, greatest any, ok bool) {
+	switch least := column.Least.(type) {
 	case *event.Int:
-		stretch(&b.whole, field.Value, b.seen)
+		return least.Value, column.Greatest.(*event.Int).Value, true
 	case *event.Money:
-		stretch(&b.whole, field.Cents, b.seen)
+		return moneyBounds(least.Cents, column.Greatest.(*event.Money).Cents)
 	case *event.Time:
-		stretch(&b.whole, field.Seconds(), b.seen)
+		return timeBounds(least.Seconds(), column.Greatest.(*event.Time).Seconds())
 	case *event.Float:
-		stretch(&b.real, field.Value, b.seen)
+		return floatBounds(least.Value, column.Greatest.(*event.Float).Value)
 	case *event.Text:
-		stretch(&b.text, string(*field), b.seen)
+		return textBounds(string(*least), string(*column.Greatest.(*event.Text)))
 	}
-	b.seen = true
-}
-
-// hasBounds reports whether Delta keeps bounds for a type.
-func hasBounds(field event.Value) bool {
-	switch field.(type) {
-	case *event.Int, *event.Money, *event.Time, *event.Float, *event.Text:
-		return true
-	}
-	return false
-}
-
-// encode returns values for JSON.
-func (b *bounds) encode() (least, greatest any, ok bool) {
-	if !b.seen {
-		return nil, nil, false
-	}
-	switch b.column.Field(new(event.Prediction)).(type) {
-	case *event.Money:
-		return moneyBounds(b.whole[0], b.whole[1])
-	case *event.Time:
-		return timeBounds(b.whole[0], b.whole[1])
-	case *event.Float:
-		return floatBounds(b.real[0], b.real[1])
-	case *event.Text:
-		return textBounds(b.text[0], b.text[1])
-	}
-	return b.whole[0], b.whole[1], true
+	return nil, nil, false
 }
 
 func moneyBounds(least, greatest int64) (_, _ any, ok bool) {

@@ -27,6 +27,16 @@ func ownOf(ride *event.Prediction) (own ownSet) {
 	return own
 }
 
+// ownOfAll returns the columns in which any of some rides has a value.
+func ownOfAll(rides *Rides) (own ownSet) {
+	for i := range event.OwnPredictionColumns {
+		if !rides.IsAllNull(event.OwnPredictionColumns[i].Name) {
+			own |= 1 << i
+		}
+	}
+	return own
+}
+
 // ownAddedBy returns the columns of the new files among some actions.
 func ownAddedBy(actions []action) (own ownSet) {
 	for _, a := range actions {

@@ -26,9 +26,8 @@ type dataFile struct {
 	month string // the folder of its partition
 	name  string // as the log has it
 	file  *newFile
-	rides table.Writer[event.Prediction]
+	rides *table.ParquetWriter[event.Prediction]
 	own   ownSet
-	tally *tally
 }
 
 func (t *Table) createFile(month string, own ownSet) (*dataFile, error) {
@@ -37,17 +36,12 @@ func (t *Table) createFile(month string, own ownSet) (*dataFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	rides, err := table.NewWriter(file, table.Parquet, own.withUsual())
+	rides, err := table.NewParquetWriter(file, own.withUsual())
 	if err != nil {
 		file.abort()
 		return nil, err
 	}
-	return &dataFile{month, name, file, rides, own, newTally(t.columnsWithStatistics())}, nil
-}
-
-func (f *dataFile) write(ride *event.Prediction) error {
-	f.tally.add(ride)
-	return f.rides.Write(ride)
+	return &dataFile{month, name, file, rides, own}, nil
 }
 
 // finishFile makes a file durable, and describes it.
@@ -64,7 +58,7 @@ func (t *Table) finishFile(f *dataFile) (*addFile, error) {
 		PartitionValues:  table.PartitionValues(f.name),
 		Size:             size,
 		ModificationTime: t.now().UnixMilli(),
-		Stats:            f.tally.encode(),
+		Stats:            encodeStatistics(f.rides, t.columnsWithStatistics()),
 		own:              f.own,
 	}
 	added.readStatistics()

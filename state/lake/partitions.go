@@ -37,27 +37,66 @@ func newPartitionWriter(t *Table, mostRows int64, own ownSet) *partitionWriter {
 }
 
 func (w *partitionWriter) write(month string, ride *event.Prediction) error {
-	if own := w.own | ownOf(ride); own != w.own {
-		w.own = own
-		if err := w.finishOpenFiles(); err != nil { // A file cannot gain a column.
-			return err
-		}
+	if err := w.gain(ownOf(ride)); err != nil {
+		return err
 	}
+	f := w.openFile(month)
+	if f == nil {
+		return w.writeWithoutFile(month, ride)
+	}
+	if err := f.rides.Write(ride); err != nil {
+		return err
+	}
+	return w.finishIfFull(f)
+}
+
+// writeAll writes rides of one month.
+func (w *partitionWriter) writeAll(month string, rides *Rides) error {
+	if err := w.gain(ownOfAll(rides)); err != nil {
+		return err
+	}
+	f := w.openFile(month)
+	if f == nil {
+		for ride := range rides.Rows() { // That finds them a file, or spills them.
+			if err := w.write(month, ride); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := f.rides.WriteBatch(rides); err != nil {
+		return err
+	}
+	return w.finishIfFull(f)
+}
+
+// gain has the files that are written from now on include some columns.
+func (w *partitionWriter) gain(own ownSet) error {
+	if w.own|own == w.own {
+		return nil
+	}
+	w.own |= own
+	return w.finishOpenFiles() // A file cannot gain a column.
+}
+
+// openFile returns a month's file, if it has one, and makes it the last.
+func (w *partitionWriter) openFile(month string) *dataFile {
 	i := slices.IndexFunc(w.open, func(f *dataFile) bool { return f.month == month })
 	if i < 0 {
-		return w.writeWithoutFile(month, ride)
+		return nil
 	}
 	f := w.open[i]
 	if i < len(w.open)-1 {
 		w.open = append(slices.Delete(w.open, i, i+1), f)
 	}
-	if err := f.write(ride); err != nil {
-		return err
+	return f
+}
+
+func (w *partitionWriter) finishIfFull(last *dataFile) error {
+	if last.rides.Rows() < w.mostRows {
+		return nil
 	}
-	if f.tally.rows >= w.mostRows {
-		return w.finishFile(len(w.open) - 1)
-	}
-	return nil
+	return w.finishFile(len(w.open) - 1)
 }
 
 func (w *partitionWriter) writeWithoutFile(month string, ride *event.Prediction) error {
@@ -82,7 +121,7 @@ func (w *partitionWriter) startFile(month string) error {
 		return err
 	}
 	w.open = append(w.open, f)
-	return w.spill.drain(month, f.write)
+	return w.spill.drain(month, f.rides.Write)
 }
 
 func (w *partitionWriter) finishFile(i int) error {

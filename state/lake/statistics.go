@@ -10,6 +10,7 @@ import (
 	"unique"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
 )
 
 // The table's properties that say which columns have statistics.
@@ -47,41 +48,22 @@ func (t *Table) columnsWithStatistics() []string {
 	})
 }
 
-// tally gathers the statistics of a file as it is written.
-type tally struct {
-	rows    int64
-	columns []bounds
-}
-
-func newTally(names []string) *tally {
-	t := &tally{}
-	for i := range event.PredictionColumns {
-		column := &event.PredictionColumns[i]
-		if slices.Contains(names, column.Name) && hasBounds(column.Field(new(event.Prediction))) {
-			t.columns = append(t.columns, bounds{column: column})
-		}
-	}
-	return t
-}
-
-func (t *tally) add(ride *event.Prediction) {
-	t.rows++
-	for i := range t.columns {
-		t.columns[i].add(ride)
-	}
-}
-
-func (t *tally) encode() string {
+// encodeStatistics describes some columns of a finished file for the log.
+func encodeStatistics(file *table.ParquetWriter[event.Prediction], names []string) string {
 	stats := struct {
 		NumRecords int64            `json:"numRecords"`
 		MinValues  map[string]any   `json:"minValues"`
 		MaxValues  map[string]any   `json:"maxValues"`
 		NullCount  map[string]int64 `json:"nullCount"`
-	}{t.rows, map[string]any{}, map[string]any{}, map[string]int64{}}
-	for _, b := range t.columns {
-		stats.NullCount[b.column.Name] = b.nulls
-		if least, greatest, ok := b.encode(); ok {
-			stats.MinValues[b.column.Name], stats.MaxValues[b.column.Name] = least, greatest
+	}{file.Rows(), map[string]any{}, map[string]any{}, map[string]int64{}}
+	for _, name := range names {
+		column, hasBounds := file.Statistics(name)
+		if !hasBounds || event.PredictionColumns.Index(name) < 0 { // A ride_id may name its driver.
+			continue
+		}
+		stats.NullCount[name] = column.Nulls
+		if least, greatest, ok := encodeBounds(column); ok {
+			stats.MinValues[name], stats.MaxValues[name] = least, greatest
 		}
 	}
 	text, _ := json.Marshal(stats) // It has nothing that can fail.

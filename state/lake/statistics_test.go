@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"io"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -18,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
 )
 
 type loggedStatistics struct {
@@ -31,6 +33,16 @@ func parseStatistics(t *testing.T, text string) (stats loggedStatistics) {
 	in.UseNumber()
 	require.NoError(t, in.Decode(&stats))
 	return stats
+}
+
+func statisticsOf(t *testing.T, rides ...event.Prediction) loggedStatistics {
+	file, err := table.NewParquetWriter(io.Discard, event.PredictionColumns.Only(skippingColumns...))
+	require.NoError(t, err)
+	for i := range rides {
+		require.NoError(t, file.Write(&rides[i]))
+	}
+	require.NoError(t, file.Close())
+	return parseStatistics(t, encodeStatistics(file, skippingColumns))
 }
 
 func pick[T any](random *rand.Rand, values ...T) T { return values[random.IntN(len(values))] }
@@ -82,7 +94,7 @@ func TestBoundsHoldEveryValue(t *testing.T) {
 	columns := event.PredictionColumns.Only(skippingColumns...)
 	require.Len(t, columns, len(skippingColumns))
 	for seed := range uint64(300) {
-		random, tally := rand.New(rand.NewPCG(seed, 1)), newTally(skippingColumns)
+		random := rand.New(rand.NewPCG(seed, 1))
 		rides := make([]event.Prediction, 1+random.IntN(5))
 		for i := range rides {
 			for _, column := range columns {
@@ -90,9 +102,8 @@ func TestBoundsHoldEveryValue(t *testing.T) {
 					setAwkwardValue(random, column.Field(&rides[i]))
 				}
 			}
-			tally.add(&rides[i])
 		}
-		stats := parseStatistics(t, tally.encode())
+		stats := statisticsOf(t, rides...)
 		require.EqualValues(t, len(rides), stats.NumRecords)
 		for _, column := range columns {
 			var nulls int64
@@ -115,15 +126,11 @@ func TestBoundsHoldEveryValue(t *testing.T) {
 }
 
 func TestAColumnWithAValueThatNoBoundHoldsHasNone(t *testing.T) {
-	tally := newTally(skippingColumns)
 	odd, usual := rideAt(0, 0), rideAt(1, 0)
 	odd.Trip.Miles, odd.Fare.Tip, odd.Model = event.FloatOf(math.NaN()), event.Cents(1e14), "\xff"
 	odd.Trip.Pickup = event.Wall(time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC))
 	usual.Trip.Miles, usual.Model = event.FloatOf(1), "m"
-	for _, ride := range []*event.Prediction{usual, odd, usual} {
-		tally.add(ride)
-	}
-	stats := parseStatistics(t, tally.encode())
+	stats := statisticsOf(t, *usual, *odd, *usual)
 	assert.Equal(t, map[string]any{"passenger_count": json.Number("0")}, stats.MinValues)
 	assert.Equal(t, map[string]any{"passenger_count": json.Number("1")}, stats.MaxValues)
 }

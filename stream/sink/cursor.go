@@ -141,11 +141,8 @@ func (c *cursor) take(ctx context.Context, run handed) error {
 	case c.through.Sequence >= run.First: // Which of its outputs have been read is not known.
 		return c.read(ctx, run.Last)
 	}
-	for i := range *run.outputs {
-		output := &(*run.outputs)[i]
-		if err := c.sink.Put(ctx, &output.receipt, &output.ride); err != nil {
-			return err
-		}
+	if err := run.outputs.putIn(ctx, c.sink); err != nil {
+		return err
 	}
 	c.through = broker.Mark{Sequence: run.Last}
 	return nil

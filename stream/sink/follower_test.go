@@ -208,7 +208,7 @@ func newRig(t *testing.T) *rig {
 		Name: "the memory", Sink: r.sink, NATS: r.nats, Log: slog.New(slog.DiscardHandler),
 		Every: 50 * time.Millisecond, Urgent: func() bool { return false },
 		Source: func() sink.Source { return r.source },
-		Shards: 1, Handover: sink.NewHandover(r.sink.Takes), Record: r.sink,
+		Shards: 1, Handover: sink.NewHandover(r.sink), Record: r.sink,
 	}
 	return r
 }

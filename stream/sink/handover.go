@@ -21,8 +21,9 @@ const (
 // back costs five times as much, and more again for each other shard in the stream. The stream
 // remains the truth: any run may go unhanded, and the follower reads what it missed from there.
 type Handover struct {
-	takes func(*event.Receipt) bool
+	sink  Sink
 	runs  chan handed
+	spare sync.Pool // of *outputs
 	// waiting counts the outputs in runs, and taken gets a value when that has fallen.
 	waiting atomic.Int64
 	taken   chan struct{}
@@ -33,8 +34,13 @@ type Handover struct {
 }
 
 // NewHandover returns an empty handover of the outputs that a sink takes, for one task at a time.
-func NewHandover(takes func(*event.Receipt) bool) *Handover {
-	return &Handover{takes: takes, runs: make(chan handed, handoverOutputs), taken: make(chan struct{}, 1)}
+func NewHandover(sink Sink) *Handover {
+	return &Handover{
+		sink:  sink,
+		runs:  make(chan handed, handoverOutputs),
+		spare: sync.Pool{New: func() any { return new(outputs) }},
+		taken: make(chan struct{}, 1),
+	}
 }
 
 // Span says where a run of one shard's messages is in the stream. Those of other shards may come between them.
@@ -61,15 +67,8 @@ type Run struct {
 // handed is a copy of as much of a run as the sink takes.
 type handed struct {
 	Span
-	outputs *[]output // from spareOutputs
+	outputs *outputs // from spare
 }
-
-type output struct {
-	receipt event.Receipt
-	ride    event.Prediction
-}
-
-var spareOutputs = sync.Pool{New: func() any { return new([]output) }}
 
 // Offer passes a run on, if the follower has room for it.
 func (h *Handover) Offer(run Run) {
@@ -77,13 +76,9 @@ func (h *Handover) Offer(run Run) {
 	if !h.awaitRoom(run.Backlog) {
 		return
 	}
-	outputs := spareOutputs.Get().(*[]output)
-	for i := range run.Count {
-		if receipt, ride := run.Output(i); receipt != nil && receipt.Kind != event.Rejected && h.takes(receipt) {
-			*outputs = append(*outputs, output{*receipt, *ride})
-		}
-	}
-	h.waiting.Add(int64(len(*outputs)))
+	outputs := h.spare.Get().(*outputs)
+	outputs.gather(run, h.sink)
+	h.waiting.Add(int64(outputs.count()))
 	select {
 	case h.runs <- handed{run.Span, outputs}:
 	default:
@@ -113,10 +108,10 @@ func (h *Handover) awaitRoom(backlog bool) bool {
 }
 
 // release makes room for more outputs in place of some that are done with.
-func (h *Handover) release(outputs *[]output) {
-	h.waiting.Add(-int64(len(*outputs)))
-	*outputs = (*outputs)[:0]
-	spareOutputs.Put(outputs)
+func (h *Handover) release(outputs *outputs) {
+	h.waiting.Add(-int64(outputs.count()))
+	outputs.reset()
+	h.spare.Put(outputs)
 	select {
 	case h.taken <- struct{}{}:
 	default:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -35,6 +36,19 @@ type Sink interface {
 	End()
 	// Close releases the sink's connections.
 	Close()
+}
+
+// Columns is some rides, held as columns.
+type Columns = table.Batch[event.Prediction]
+
+// ColumnSink is a [Sink] that stores columns. Most rides that settle reach it as columns, and are never copied as rows.
+type ColumnSink interface {
+	Sink
+	// NewColumns returns an empty batch of the sink's columns. Like Takes, it may be called at any time.
+	NewColumns() *Columns
+	// PutSettled is Put for outputs that settle their rides. They may come ahead of other rides' earlier
+	// outputs. The columns are valid only during the call.
+	PutSettled(context.Context, *Columns) error
 }
 
 // Target is a sink that a user has named.
