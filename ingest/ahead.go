@@ -4,13 +4,13 @@ import "iter"
 
 // ahead yields what rows does, but runs it on another goroutine, a few hundred rows
 // in front. That goroutine has ended when the loop does.
-func ahead(rows iter.Seq2[*Row, error]) iter.Seq2[*Row, error] {
+func ahead[T any](rows iter.Seq2[*T, error]) iter.Seq2[*T, error] {
 	type entry struct {
-		row Row
+		row T
 		err error
 	}
 	const batches, size = 4, 256
-	return func(yield func(*Row, error) bool) {
+	return func(yield func(*T, error) bool) {
 		full, empty, stop := make(chan []entry, batches), make(chan []entry, batches), make(chan struct{})
 		for range batches - 1 {
 			empty <- nil

@@ -24,6 +24,7 @@ func (k *keyMaker) complete(it *item, row *Row, twins int) {
 	switch {
 	case key.Routing() == "":
 		decode.MakeUpKey(key, it.id, twins+k.occurrence)
+		row.packed = [2]string{}
 	case key.RideID != "":
 	case k.occurrence == 2 && key.Pickup.Pass() == event.UnknownPass:
 		// A cab can pick up at 01:30 twice on the night that the clocks go back.
@@ -33,6 +34,7 @@ func (k *keyMaker) complete(it *item, row *Row, twins int) {
 		}
 		if k.twoRides {
 			key.Pickup = key.Pickup.InPass(event.SecondPass)
+			row.packed = [2]string{}
 		}
 	}
 	row.Fare.Key = *key

@@ -53,7 +53,7 @@ func (f *File) Digests() []uint64 {
 }
 
 // add counts a row. One with twins from earlier runs is another ride than they are, so its digest differs.
-func (f *File) add(row *Row, packed [2]string, twins int) {
+func (f *File) add(row *Row, packed [2][]byte, twins int) {
 	f.Rows++
 	f.keyless = f.keyless || row.Trip.Routing() == ""
 	f.ownZones = f.ownZones ||
@@ -63,7 +63,7 @@ func (f *File) add(row *Row, packed [2]string, twins int) {
 		if !row.Holds[side] {
 			continue
 		}
-		f.digests[side] += xxhash.Sum64String(packed[side]) + uint64(twins)
+		f.digests[side] += xxhash.Sum64(packed[side]) + uint64(twins)
 		f.Halves[side]++
 	}
 }

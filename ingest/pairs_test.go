@@ -75,7 +75,7 @@ func sorted(t *testing.T, contents ...string) (*ingest.Sorted, error) {
 	return s, err
 }
 
-const manyRows = 230_000 // more than two chunks of the sort
+const manyRows = 300_000 // more than one run of the sort
 
 func shuffled() string {
 	var b strings.Builder

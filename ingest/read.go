@@ -31,6 +31,14 @@ type Row struct {
 	Line   int
 
 	due event.Time // the pickup that it was sorted by, which a fare may have from its trip
+
+	id     event.ID
+	packed [2]string // by side, unless the key has changed since
+}
+
+// Packed returns the id and one packed half of a sorted row, if the sort has left them ready.
+func (r *Row) Packed(side event.Side) (id event.ID, half string, ok bool) {
+	return r.id, r.packed[side], r.packed[side] != ""
 }
 
 // Whole reports whether the row is a ride by itself.

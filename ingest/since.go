@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -134,31 +135,29 @@ func (in *Inputs) copyIncrement(ctx context.Context, inc *increment) error {
 }
 
 // chooseRows leaves out the rows that were taken before and, if the tables are paired, the halves that are alone.
-func (in *Inputs) chooseRows(ctx context.Context, paired bool) (err error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	byID := startSorter(ctx, compareIDs)
-	for source := 0; source < len(in.increments) && err == nil; source++ {
-		err = in.increments[source].leaveOutTaken(ctx, func(row *Row) error {
+func (in *Inputs) chooseRows(ctx context.Context, paired bool) error {
+	byRide := newSorter(byID)
+	defer byRide.close()
+	for source, inc := range in.increments {
+		err := inc.leaveOutTaken(ctx, func(row *Row) error {
 			if !paired || row.Trip.Routing() == "" {
 				return nil
 			}
-			return byID.add(item{id: row.Trip.ID(), halves: halvesOf(row), source: uint32(source), line: uint64(row.Line)})
+			it := item{id: row.Trip.ID(), halves: halvesOf(row), source: uint32(source), line: uint64(row.Line)}
+			return byRide.add(&it, nil)
 		})
+		if err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		stop()
-	}
-	byID.finish()
-	if err != nil {
+	if err := byRide.finish(); err != nil {
 		return err
 	}
-	in.holdBackLoneHalves(byID.items)
-	return byID.err()
+	return in.holdBackLoneHalves(byRide.items(ctx))
 }
 
 // holdBackLoneHalves takes items in order of id.
-func (in *Inputs) holdBackLoneHalves(items <-chan item) {
+func (in *Inputs) holdBackLoneHalves(items iter.Seq2[*item, error]) error {
 	var ride item // with the halves of all its items so far
 	var alone []item
 	endRide := func() {
@@ -166,18 +165,22 @@ func (in *Inputs) holdBackLoneHalves(items <-chan item) {
 			in.increments[it.source].holdBack(int(it.line))
 		}
 	}
-	for it := range items {
+	for it, err := range items {
+		if err != nil {
+			return err
+		}
 		if it.id != ride.id {
 			endRide()
-			ride, alone = it, alone[:0]
+			ride, alone = *it, alone[:0]
 		}
 		ride.halves |= it.halves
-		alone = append(alone, it)
+		alone = append(alone, *it)
 		if ride.halves == bothHalves {
 			alone = alone[:0]
 		}
 	}
 	endRide()
+	return nil
 }
 
 func (in *Inputs) noteIncrement(inc *increment) {

@@ -1,68 +1,65 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"os"
+	"iter"
 
-	"github.com/lanrat/extsort"
+	"github.com/tipstream/tipstream/ingest/internal/extsort"
 )
 
-// sortChunk is the number of rows that are sorted in memory at a time.
-const sortChunk = 100_000
+// runBytes of items are sorted in memory at a time, which is about 100,000 of them.
+const runBytes = 16 << 20
 
-// sorter sorts items in memory and on disk. Its context ends it.
+// sorter sorts items in memory and on disk. It must be closed.
 type sorter struct {
-	// items are in order, once it is finished.
-	items <-chan item
-
-	ctx      context.Context
-	unsorted chan item
-	sorting  chan struct{} // closed when it takes no more
-	failed   <-chan error
+	records *extsort.Sorter
+	order   order
+	buffer  []byte
 }
 
-func startSorter(ctx context.Context, compare func(a, b item) int) *sorter {
-	s := &sorter{ctx: ctx, unsorted: make(chan item, 1024), sorting: make(chan struct{})}
-	config := &extsort.Config{
-		ChunkSize:          sortChunk,
-		NumWorkers:         1,
-		SortedChanBuffSize: 1024,
-		TempFilesDir:       os.Getenv("TMPDIR"),
-	}
-	external, items, failed := extsort.Generic(s.unsorted, decodeItem, item.encode, compare, config)
-	s.items, s.failed = items, failed
-	go func() {
-		defer close(s.sorting)
-		external.Sort(ctx)
-	}()
-	return s
-}
+// order is one way to sort items.
+type order int
 
-func (s *sorter) add(it item) error {
-	select {
-	case s.unsorted <- it:
-		return nil
-	case <-s.sorting: // before its input has ended
-		return sortError(cmp.Or(<-s.failed, s.ctx.Err()))
+const (
+	// byTime is by pickup, id, halves, source and line.
+	byTime order = iota
+	// byID is by id, with the trips of a ride before its lone fares, and then by source and line.
+	byID
+)
+
+func newSorter(order order) *sorter { return &sorter{records: extsort.New(runBytes), order: order} }
+
+// add copies an item, with the halves that it is to have packed.
+func (s *sorter) add(it *item, packed []byte) error {
+	s.buffer = s.buffer[:0]
+	if s.order == byID {
+		s.buffer = it.appendIDKey(s.buffer)
 	}
+	s.buffer = append(it.appendHeader(s.buffer), packed...)
+	return s.records.Add(s.buffer)
 }
 
 // finish ends the input.
-func (s *sorter) finish() {
-	close(s.unsorted)
-	<-s.sorting
-}
+func (s *sorter) finish() error { return s.records.Finish() }
 
-// err says, after the last item, whether that was all of them.
-func (s *sorter) err() error { return sortError(<-s.failed) }
-
-func sortError(err error) error {
-	if err == nil || errors.Is(err, context.Canceled) {
-		return err
+// items yields the items of a sorter that is finished. Each is valid until the next.
+func (s *sorter) items(ctx context.Context) iter.Seq2[*item, error] {
+	return func(yield func(*item, error) bool) {
+		var it item
+		for record, err := range s.records.Records(ctx) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if s.order == byID {
+				record = record[idKeyBytes:]
+			}
+			it = decodeItem(record)
+			if !yield(&it, nil) {
+				return
+			}
+		}
 	}
-	return fmt.Errorf("sorting by pickup time failed (%w): it needs about 200 bytes of disk a row; "+
-		"make room, or point TMPDIR elsewhere", err)
 }
+
+func (s *sorter) close() { s.records.Close() }

@@ -4,7 +4,8 @@ package batch
 
 import (
 	"errors"
-	"math"
+	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/tipstream/tipstream/event"
@@ -12,7 +13,6 @@ import (
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
-	"github.com/tipstream/tipstream/operators/report"
 )
 
 // ErrNoRides means that some files gave no ride at all.
@@ -22,49 +22,40 @@ var ErrNoRides = errors.New("no trip in these files has met a fare with its key,
 const (
 	// batchHalves is how many halves of a side are gathered before the operators run.
 	batchHalves = 512
-	// history marks every record as part of one replay.
-	history event.ReplayID = 1
+	// mostWorkers is more than one goroutine can feed and write for.
+	mostWorkers = 8
 )
 
 // pipeline feeds sorted rows to the operators.
 //
 // The halves of a ride come next to each other, and so do their repeats. So between two keys
-// a batch can end as a replay does: what still waits then will never have a partner.
+// a batch can end as a replay does: what still waits then will never have a partner. No batch
+// needs anything of another, and workers take them in turn and run side by side.
+//
+// Outcomes are passed on in the order of their batches, from within add and flush. So
+// nothing that the caller sees depends on how many workers there are.
 type pipeline struct {
-	operators *operators.Pipeline
 	inputs    *ingest.Inputs
+	reference *atlas.Atlas
 	predicted func(*event.Prediction) error
 	rejected  func(*ingest.BadRow) error
+	// tutor, if set, chooses each ride's model from the rides before it. One worker runs at a time then.
+	tutor *operators.Tutor
 
-	packer  operators.Packer
-	batches [2]operators.Batch
-	origins map[event.Position]origin // of the halves that may yet be rejected
-	reading event.Key                 // of the last row, whichever pass of a repeated hour it is in
-	last    [2]event.Key              // of the last half of each side
-}
-
-// origin is where a half was read.
-type origin struct {
-	source, line int
-	repeat       bool // the half before it on its side had the same key
+	workers []*worker    // The first is gathering, and the others follow from the oldest batch to the newest.
+	reading event.Key    // of the last row, whichever pass of a repeated hour it is in
+	last    [2]event.Key // of the last half of each side
+	midKey  bool         // the first worker has run already, and stopped within a key
 }
 
 // newPipeline passes each ride to predicted, and each half that joins none to the inputs' bad rows.
 func newPipeline(
 	inputs *ingest.Inputs, reference *atlas.Atlas, scorer *model.Model, predicted func(*event.Prediction) error,
 ) *pipeline {
-	config := operators.Defaults()
-	config.Budget, config.MaxStateBytes = 0, 0 // It forgets after each batch.
-	p := &pipeline{
-		operators: operators.NewPipeline(config, nil, reference, scorer),
-		inputs:    inputs,
-		predicted: predicted,
-		rejected:  inputs.Reject,
-		origins:   map[event.Position]origin{},
-	}
-	p.operators.Reports = &report.Set{} // Nothing could read them.
-	for _, side := range event.Sides {
-		p.operators.AddLane(position(side, 0))
+	p := &pipeline{inputs: inputs, reference: reference, predicted: predicted, rejected: inputs.Reject}
+	// One gathers, and one has its outcomes ready.
+	for range min(runtime.GOMAXPROCS(0)+2, mostWorkers) {
+		p.workers = append(p.workers, newWorker(reference, scorer))
 	}
 	return p
 }
@@ -75,10 +66,6 @@ func newJoin(inputs *ingest.Inputs, joined func(*event.Prediction) error) *pipel
 	return newPipeline(inputs, &atlas.Atlas{}, &model.Model{}, joined)
 }
 
-func position(side event.Side, offset int64) event.Position {
-	return event.Position{Lane: event.Lane{Side: side}, Offset: offset}
-}
-
 // add takes the next row.
 func (p *pipeline) add(row *ingest.Row) error {
 	key := row.Trip.Key
@@ -87,90 +74,123 @@ func (p *pipeline) add(row *ingest.Row) error {
 	}
 	reading := key
 	reading.Pickup = reading.Pickup.InPass(event.UnknownPass)
-	if err := p.advanceIfDue(reading != p.reading); err != nil {
+	if err := p.runIfDue(reading != p.reading); err != nil {
 		return err
 	}
 	p.reading = reading
 
 	for _, side := range event.Sides {
-		if !row.Holds[side] {
-			continue
+		if row.Holds[side] {
+			p.workers[0].gather(side, row, origin{row.Source, row.Line, key == p.last[side]})
+			p.last[side] = key
 		}
-		batch := &p.batches[side]
-		record := operators.Record{Offset: batch.Next, Replay: history}
-		p.packer.Set(side, &record, &row.Ride)
-		p.origins[position(side, batch.Next)] = origin{row.Source, row.Line, key == p.last[side]}
-		p.last[side] = key
-		batch.Records = append(batch.Records, record)
-		batch.Next++
 	}
 	return nil
 }
 
-func (p *pipeline) advanceIfDue(betweenKeys bool) error {
-	gathered := max(len(p.batches[event.Trips].Records), len(p.batches[event.Fares].Records))
+func (p *pipeline) runIfDue(betweenKeys bool) error {
+	gathered := p.workers[0].gathered()
 	switch {
-	case betweenKeys && (gathered >= batchHalves || len(p.origins) >= 2*batchHalves):
-		return p.flush()
+	case betweenKeys && (gathered >= batchHalves || p.midKey):
+		return p.endBatch()
 	case gathered >= 2*batchHalves:
 		// One key may be repeated without end. Its repeats are rejected, and its first half waits on.
-		return p.advance(math.MaxInt64, math.MaxInt64)
+		p.midKey = true
+		p.start()
+		return p.deliver(slices.Concat(p.workers[1:], p.workers[:1])...)
 	}
 	return nil
 }
+
+// endBatch starts the worker that was gathering, and frees the one with the oldest batch to gather next.
+func (p *pipeline) endBatch() error {
+	p.midKey = false
+	p.start()
+	started := p.workers[0]
+	p.workers = append(slices.Delete(p.workers, 0, 1), started)
+	return p.deliver(p.workers[0])
+}
+
+func (p *pipeline) start() {
+	if p.tutor != nil {
+		p.newest().running.Wait()
+	}
+	p.workers[0].start(p.midKey, p.tutor)
+}
+
+func (p *pipeline) newest() *worker { return p.workers[len(p.workers)-1] }
 
 // flush gives every half so far its outcome.
 func (p *pipeline) flush() error {
-	defer clear(p.origins)
-	defer p.operators.Forget()
-	return p.advance(p.batches[event.Trips].Next, p.batches[event.Fares].Next)
+	if err := p.endBatch(); err != nil {
+		return err
+	}
+	return p.deliver(p.workers...)
 }
 
-// advance runs the operators over the gathered halves, as part of a replay that ends at these offsets.
-func (p *pipeline) advance(tripsEnd, faresEnd int64) (err error) {
-	for _, side := range event.Sides {
-		p.operators.Feed(event.Lane{Side: side}, p.batches[side])
-	}
-	p.operators.EndReplay(history, []event.Position{position(event.Trips, tripsEnd), position(event.Fares, faresEnd)})
-	rejected := map[[2]int]bool{}
-	p.operators.Advance(math.MaxInt, func(out *operators.Output) {
-		switch {
-		case err != nil:
-		case out.Kind == event.Rejected:
-			err = p.reject(out, rejected)
-		default:
-			err = p.predicted(&out.Ride)
+// deliver waits for each of some workers, and passes on its outcomes.
+func (p *pipeline) deliver(workers ...*worker) error {
+	for _, w := range workers {
+		done := w.wait()
+		if !done.noWeather.Null() && p.reference.NoWeather != nil {
+			p.reference.NoWeather(done.noWeather)
 		}
-	})
-	for _, side := range event.Sides {
-		p.batches[side].Records = p.batches[side].Records[:0]
+		next := 0
+		for _, r := range done.rejects {
+			if err := p.predictAll(done.rides[next:r.ridesBefore]); err != nil {
+				return err
+			}
+			next = r.ridesBefore
+			if err := p.rejected(p.badRow(&r)); err != nil {
+				return err
+			}
+		}
+		if err := p.predictAll(done.rides[next:]); err != nil {
+			return err
+		}
+		if done.err != nil {
+			return done.err
+		}
 	}
-	return err
+	return nil
 }
 
-// reject reports a half as a bad row. A row with both halves is reported once.
-func (p *pipeline) reject(out *operators.Output, reported map[[2]int]bool) error {
-	from := p.origins[out.At]
-	delete(p.origins, out.At)
-	row := [2]int{from.source, from.line}
-	if reported[row] {
-		return nil
+func (p *pipeline) predictAll(rides []event.Prediction) error {
+	for i := range rides {
+		if err := p.predicted(&rides[i]); err != nil {
+			return err
+		}
 	}
-	reported[row] = true
+	return nil
+}
 
+func (p *pipeline) badRow(r *reject) *ingest.BadRow {
 	key := ingest.KeyName(p.inputs.Mapping().JoinOn)
-	cause := "no " + out.At.Side.Other().Half() + " has this " + key
-	if from.repeat || out.Reject.Reason == event.Duplicate {
-		cause = "an earlier " + out.At.Side.Half() + " has the same " + key
+	cause := "no " + r.side.Other().Half() + " has this " + key
+	if r.from.repeat || r.duplicate {
+		cause = "an earlier " + r.side.Half() + " has the same " + key
 	}
-	if strings.Contains(out.Reject.Record, `"medallion":"`+event.MadeUpPrefix) {
+	if strings.Contains(r.record, `"medallion":"`+event.MadeUpPrefix) {
 		cause = "an earlier file has a row with the same values"
 	}
-	return p.rejected(&ingest.BadRow{
-		File:     p.inputs.Sources[from.source].Name,
-		Line:     from.line,
+	return &ingest.BadRow{
+		File:     p.inputs.Sources[r.from.source].Name,
+		Line:     r.from.line,
 		Cause:    cause,
-		Text:     out.Reject.Record,
+		Text:     r.record,
 		Unjoined: true,
-	})
+	}
+}
+
+// result adds up the workers of a pipeline that has been flushed.
+func (p *pipeline) result() *Result {
+	result := &Result{Accuracy: operators.Accuracies{}, Model: p.newest().operators.Model.Name}
+	for _, w := range p.workers {
+		progress := w.operators.Progress()
+		result.Ledger.Add(progress.Ledger)
+		for _, accuracy := range progress.Accuracy {
+			result.Accuracy.Add(accuracy)
+		}
+	}
+	return result
 }

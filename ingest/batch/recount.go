@@ -48,6 +48,6 @@ func (r *recount) addTo(result *Result) error {
 	if err := r.join.flush(); err != nil {
 		return err
 	}
-	result.Ledger.Add(r.join.operators.Progress().Ledger)
+	result.Ledger.Add(r.join.result().Ledger)
 	return nil
 }

@@ -95,20 +95,14 @@ func (s *Scorer) run(
 	ctx context.Context, sorted *ingest.Sorted, plan *ingest.Plan,
 	see func(*ingest.Row) error, write func(*event.Prediction) error,
 ) (*Result, error) {
-	var tutor *operators.Tutor
-	if s.learns() {
-		tutor = &operators.Tutor{Learner: model.NewLearner(s.firstModel()), Policy: s.Policy}
-		tutor.Learner.Rest = ctx.Err
-	}
-	var scoring *pipeline
-	scoring = newPipeline(s.Inputs, s.Atlas, s.firstModel(), func(ride *event.Prediction) error {
+	scoring := newPipeline(s.Inputs, s.Atlas, s.firstModel(), func(ride *event.Prediction) error {
 		s.Scored(ride)
-		err := write(ride)
-		if err == nil && tutor != nil {
-			scoring.operators.Model, err = tutor.Scored(ride)
-		}
-		return err
+		return write(ride)
 	})
+	if s.learns() {
+		scoring.tutor = &operators.Tutor{Learner: model.NewLearner(s.firstModel()), Policy: s.Policy}
+		scoring.tutor.Learner.Rest = ctx.Err
+	}
 	if err := s.feed(scoring, sorted, plan, see); err != nil {
 		return nil, err
 	}
@@ -116,14 +110,14 @@ func (s *Scorer) run(
 		return nil, err
 	}
 
-	progress := scoring.operators.Progress()
-	if plan.Replay != nil && progress.Ledger.Predictions == 0 {
+	result := scoring.result()
+	if plan.Replay != nil && result.Ledger.Predictions == 0 {
 		return nil, ErrNoRides
 	}
-	if plan.Replay != nil && tutor != nil && tutor.Learner.Rides() == 0 {
+	if plan.Replay != nil && s.learns() && scoring.tutor.Learner.Rides() == 0 {
 		s.Notef("nothing was learned: only card rides with a tip teach, and synthetic ones do not")
 	}
-	return &Result{Ledger: progress.Ledger, Accuracy: progress.Accuracy, Model: scoring.operators.Model.Name}, nil
+	return result, nil
 }
 
 func (s *Scorer) feed(scoring *pipeline, sorted *ingest.Sorted, plan *ingest.Plan, see func(*ingest.Row) error) error {
