@@ -30,7 +30,6 @@ require (
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/jonas-p/go-shp v0.1.1
 	github.com/klauspost/compress v1.20.4
-	github.com/lanrat/extsort v1.5.0
 	github.com/microsoft/go-mssqldb v1.12.0
 	github.com/mikelolasagasti/xz v1.0.1
 	github.com/nats-io/jwt/v2 v2.8.3
