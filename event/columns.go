@@ -11,10 +11,10 @@ type Column[T any] struct {
 	Required bool
 
 	place
-	tag    byte      // see [Column.Tagged]
-	sparse bool      // JSON leaves it out where it is null
-	member string    // how it starts in a JSON object, after a comma
-	codes  spellings // nil unless the field is a code
+	tag        byte      // see [Column.Tagged]
+	member     string    // how it starts in a JSON object, after a comma
+	nullMember string    // all that the object has of it where it is null
+	codes      spellings // nil unless the field is a code
 }
 
 // NewColumn returns the column of a field, which must lie within the event itself.
@@ -25,13 +25,12 @@ func NewColumn[T any](name string, field func(*T) Value) Column[T] {
 
 func (c Column[T]) named(name string) Column[T] {
 	c.Name, c.member = name, `,"`+name+`":`
+	c.nullMember = c.member + "null"
 	return c
 }
 
 // Field returns the column's field in an event.
-func (c *Column[T]) Field(event *T) Value {
-	return c.kind.at(unsafe.Add(unsafe.Pointer(event), c.offset))
-}
+func (c *Column[T]) Field(event *T) Value { return c.kind.at(c.in(unsafe.Pointer(event))) }
 
 // Set parses text into the column's field. Blank text leaves it as it is, and
 // a code takes our spelling. The error names the column.
@@ -107,9 +106,10 @@ func required[T any](name string, field func(*T) Value) Column[T] {
 	return c
 }
 
+// sparse returns a column that JSON leaves out where it is null.
 func sparse[T any](name string, field func(*T) Value) Column[T] {
 	c := NewColumn(name, field)
-	c.sparse = true
+	c.nullMember = ""
 	return c
 }
 
@@ -123,8 +123,8 @@ func code[T any](name string, codes spellings, field func(*T) Value) Column[T] {
 func lift[Part, Whole any](columns Columns[Part], part func(*Whole) *Part) Columns[Whole] {
 	lifted := make(Columns[Whole], len(columns))
 	for i, c := range columns {
-		lifted[i] = NewColumn(c.Name, func(w *Whole) Value { return c.Field(part(w)) })
-		lifted[i].Required, lifted[i].codes, lifted[i].tag, lifted[i].sparse = c.Required, c.codes, c.tag, c.sparse
+		lifted[i] = Column[Whole](c)
+		lifted[i].place = NewColumn(c.Name, func(w *Whole) Value { return c.Field(part(w)) }).place
 	}
 	return lifted
 }

@@ -8,17 +8,13 @@ import "bytes"
 func (cs Columns[T]) ParseFlat(data []byte, event *T) (ok bool) {
 	next := 0
 	for separator := byte('{'); len(data) > 1 && data[0] == separator; separator = ',' {
-		name, rest := cutName(skipSpace(data[1:]))
-		c := cs.find(name, &next)
+		c, rest := cs.cutMember(data[1:], &next)
 		if c == nil {
 			return false
 		}
 		data = skipSpace(rest)
-		text, size := flatValue(data)
-		if c.kind == flagsKind && bytes.HasPrefix(data, []byte("[]")) {
-			size = len("[]")
-		}
-		if size == 0 || text != nil && c.Set(event, text) != nil {
+		size := c.setFlat(event, data)
+		if size == 0 {
 			return false
 		}
 		if data = data[size:]; string(data) == "}" {
@@ -26,6 +22,55 @@ func (cs Columns[T]) ParseFlat(data []byte, event *T) (ok bool) {
 		}
 	}
 	return false
+}
+
+// cutMember splits a column's name off the start of data. It is nil for any other text. See [Columns.find] for next.
+func (cs Columns[T]) cutMember(data []byte, next *int) (c *Column[T], rest []byte) {
+	data = skipSpace(data)
+	if *next < len(cs) {
+		c = &cs[*next]
+		if expected := c.member[len(","):]; hasPrefix(data, expected) {
+			*next++
+			return c, data[len(expected):]
+		}
+	}
+	name, rest := cutName(data)
+	return cs.find(name, next), rest
+}
+
+// setFlat reads the value that data starts with, and returns its size, or 0 if it is not plain and sound.
+func (c *Column[T]) setFlat(event *T, data []byte) (size int) {
+	if c.kind == flagsKind && hasPrefix(data, "[]") {
+		return len("[]")
+	}
+	if number, size := leadingDecimal(data); size > 0 && setNumber(c.Field(event), number) {
+		return size
+	}
+	text, size := flatValue(data)
+	if text != nil && c.Set(event, text) != nil {
+		return 0
+	}
+	return size
+}
+
+// setNumber reports whether a field takes a number as it is.
+func setNumber(field Value, number float64) bool {
+	switch field := field.(type) {
+	case *Float:
+		*field = FloatOf(number)
+	case *Money:
+		*field = Dollars(number)
+	case *Int:
+		*field = IntOf(int64(number))
+		return float64(field.Value) == number
+	default:
+		return false
+	}
+	return true
+}
+
+func hasPrefix(data []byte, prefix string) bool {
+	return len(data) >= len(prefix) && string(data[:len(prefix)]) == prefix
 }
 
 // cutName splits "name": off the start of data. The name is nil if that is not there.
@@ -55,13 +100,11 @@ func flatValue(data []byte) (text []byte, size int) {
 	}
 	switch data[0] {
 	case '"':
-		for i, c := range data[1:] {
-			if c == '"' {
-				return data[1 : i+1], i + 2
-			} else if c < ' ' || c == '\\' {
-				break
-			}
+		end := 1 + unescapedBytes(data[1:])
+		if !hasPrefix(data[end:], `"`) {
+			return nil, 0
 		}
+		return data[1:end], end + 1
 	case 'n':
 		size = sizeOfWord(data, "null")
 		return nil, size
@@ -76,25 +119,19 @@ func flatValue(data []byte) (text []byte, size int) {
 }
 
 func sizeOfWord(data []byte, word string) int {
-	if len(data) < len(word) || string(data[:len(word)]) != word {
+	if !hasPrefix(data, word) {
 		return 0
 	}
 	return len(word)
 }
 
 func sizeOfDecimal(data []byte) int {
-	pastDigits := func(i int) int {
-		for i < len(data) && data[i]-'0' <= 9 {
-			i++
-		}
-		return i
-	}
 	start := sizeOfWord(data, "-")
-	end := pastDigits(start)
+	_, end := readDigits(data, start, 0)
 	if end == start || data[start] == '0' && end > start+1 {
 		return 0
 	}
-	if fraction := pastDigits(end + 1); fraction > end+1 && data[end] == '.' {
+	if _, fraction := readDigits(data, end+1, 0); fraction > end+1 && data[end] == '.' {
 		return fraction
 	}
 	return end

@@ -2,9 +2,12 @@ package event
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
+	"unsafe"
 
 	"github.com/go-faster/jx"
 )
@@ -20,10 +23,11 @@ func (cs Columns[T]) AppendSparseJSON(b []byte, event *T) []byte {
 func (cs Columns[T]) appendJSON(b []byte, event *T, withNulls bool) []byte {
 	start := len(b)
 	for i := range cs {
-		if field := cs[i].Field(event); !field.Null() {
-			b = appendJSONValue(append(b, cs[i].member...), field)
-		} else if withNulls && !cs[i].sparse {
-			b = append(append(b, cs[i].member...), "null"...)
+		c := &cs[i]
+		if field := c.in(unsafe.Pointer(event)); !c.kind.null(field) {
+			b = c.kind.appendJSON(append(b, c.member...), field)
+		} else if withNulls {
+			b = append(b, c.nullMember...)
 		}
 	}
 	if len(b) == start {
@@ -33,35 +37,59 @@ func (cs Columns[T]) appendJSON(b []byte, event *T, withNulls bool) []byte {
 	return append(b, '}')
 }
 
-func appendJSONValue(b []byte, field Value) []byte {
-	switch field := field.(type) {
-	case *Text:
-		return appendJSONString(b, string(*field))
-	case *Time, *ID:
-		return append(field.AppendTo(append(b, '"')), '"')
-	case *Flags:
-		b = append(b, '[')
-		for i, flag := range *field {
-			if i > 0 {
-				b = append(b, ',')
-			}
-			b = appendJSONString(b, flag)
-		}
-		return append(b, ']')
+// appendJSON appends a field that is not null.
+func (k kind) appendJSON(b []byte, field unsafe.Pointer) []byte {
+	switch k {
+	case textKind:
+		return appendJSONString(b, *(*string)(field))
+	case intKind:
+		return (*Int)(field).AppendTo(b)
+	case moneyKind:
+		return (*Money)(field).AppendTo(b)
+	case timeKind, idKind:
+		return append(k.at(field).AppendTo(append(b, '"')), '"')
+	case flagsKind:
+		return appendJSONStrings(b, *(*Flags)(field))
 	default:
-		return field.AppendTo(b)
+		return k.at(field).AppendTo(b)
 	}
 }
 
-func appendJSONString(b []byte, s string) []byte {
-	for i := range len(s) {
-		if c := s[i]; c < ' ' || c == '"' || c == '\\' {
-			w := jx.Writer{Buf: b} // which costs an allocation
-			w.Str(s)
-			return w.Buf
+func appendJSONStrings(b []byte, list []string) []byte {
+	b = append(b, '[')
+	for i, s := range list {
+		if i > 0 {
+			b = append(b, ',')
 		}
+		b = appendJSONString(b, s)
+	}
+	return append(b, ']')
+}
+
+func appendJSONString(b []byte, s string) []byte {
+	if unescapedBytes(s) < len(s) {
+		w := jx.Writer{Buf: b} // which costs an allocation
+		w.Str(s)
+		return w.Buf
 	}
 	return append(append(append(b, '"'), s...), '"')
+}
+
+// unescapedBytes counts the bytes at the start of a text that a JSON string holds as they are.
+func unescapedBytes[Bytes string | []byte](text Bytes) (count int) {
+	const eachByte = 0x0101010101010101
+	for ; count+8 <= len(text); count += 8 {
+		word := binary.LittleEndian.Uint64([]byte(text[count : count+8]))
+		// A subtraction borrows from the top bit of a byte that is a control character, a quote or a backslash.
+		borrows := (word - eachByte*' ') | ((word ^ eachByte*'"') - eachByte) | ((word ^ eachByte*'\\') - eachByte)
+		if found := borrows &^ word & (eachByte * 0x80); found != 0 {
+			return count + bits.TrailingZeros64(found)/8
+		}
+	}
+	for count < len(text) && text[count] >= ' ' && text[count] != '"' && text[count] != '\\' {
+		count++
+	}
+	return count
 }
 
 // ParseJSON replaces an event with the one in a JSON object that has our own names. Unknown fields are

@@ -17,7 +17,7 @@ const MaxNumber = 1e10
 const exactDigits = 15
 
 func parseNumber(text []byte) (float64, error) {
-	if f, ok := parseShort(text); ok && math.Abs(f) <= MaxNumber {
+	if f, size := leadingDecimal(text); size > 0 && size == len(text) {
 		return f, nil
 	}
 	f, err := strconv.ParseFloat(string(text), 64)
@@ -30,28 +30,40 @@ func parseNumber(text []byte) (float64, error) {
 	return f, nil
 }
 
-func parseShort(text []byte) (f float64, ok bool) {
-	sign := 1.0
+// leadingDecimal reads the short decimal, as JSON spells it, that a text starts with. The size is 0 if there is none.
+func leadingDecimal(text []byte) (f float64, size int) {
+	start := 0
 	if len(text) > 0 && text[0] == '-' {
-		sign, text = -1, text[1:]
+		start = 1
 	}
-	if len(text) == 0 || len(text) > exactDigits {
-		return 0, false
+	digits, end := readDigits(text, start, 0)
+	if end == start || text[start] == '0' && end > start+1 {
+		return 0, 0
 	}
-	var whole int64
-	decimals := 0
-	for i, c := range text {
-		switch {
-		case c-'0' <= 9:
-			whole = whole*10 + int64(c-'0')
-		case c == '.' && decimals == 0 && i < len(text)-1:
-			decimals = len(text) - 1 - i
-		default:
-			return 0, false
-		}
+	f = float64(digits)
+	if point := end; point+1 < len(text) && text[point] == '.' && isDigit(text[point+1]) {
+		digits, end = readDigits(text, point+1, digits)
+		f = float64(digits) / math.Pow10(end-point-1)
 	}
-	return sign * float64(whole) / math.Pow10(decimals), true
+	switch {
+	case end-start > exactDigits || f > MaxNumber:
+		return 0, 0
+	case start > 0:
+		return -f, end
+	default:
+		return f, end
+	}
 }
+
+// readDigits goes on with a number from a place in a text, and returns where its digits end.
+func readDigits(text []byte, at int, number int64) (int64, int) {
+	for ; at < len(text) && isDigit(text[at]); at++ {
+		number = number*10 + int64(text[at]-'0')
+	}
+	return number, at
+}
+
+func isDigit(c byte) bool { return c-'0' <= 9 }
 
 // appendNumber writes the fewest digits that read back as f, with no exponent.
 func appendNumber(b []byte, f float64) []byte {
@@ -64,13 +76,32 @@ func appendNumber(b []byte, f float64) []byte {
 	if math.Signbit(f) {
 		b = append(b, '-')
 	}
-	if b = strconv.AppendInt(b, scaled/scale, 10); scaled%scale == 0 {
+	b = appendInt(b, scaled/scale)
+	fraction := scaled % scale
+	if fraction == 0 {
 		return b
 	}
-	point := len(b)
-	b = strconv.AppendInt(b, scale+scaled%scale, 10) // The leading 1 keeps the zeros.
-	for b[point] = '.'; b[len(b)-1] == '0'; {
-		b = b[:len(b)-1]
+	b = append(b, '.')
+	for fraction *= 10; fraction > 0; fraction = fraction % 1e6 * 100 {
+		b = appendTwoDigits(b, fraction/1e6)
 	}
-	return b
+	return bytes.TrimSuffix(b, []byte("0"))
 }
+
+// appendInt is [strconv.AppendInt], without its copy for the small numbers that a ride is made of.
+func appendInt(b []byte, n int64) []byte {
+	switch {
+	case n < 0 || n >= 10_000:
+		return strconv.AppendInt(b, n, 10)
+	case n < 10:
+		return append(b, '0'+byte(n))
+	case n < 100:
+		return appendTwoDigits(b, n)
+	case n < 1000:
+		return appendTwoDigits(append(b, '0'+byte(n/100)), n%100)
+	default:
+		return appendTwoDigits(appendTwoDigits(b, n/100), n%100)
+	}
+}
+
+func appendTwoDigits(b []byte, n int64) []byte { return append(b, '0'+byte(n)/10, '0'+byte(n)%10) }

@@ -30,3 +30,9 @@ func TestShortNumbersAgreeWithStrconv(t *testing.T) {
 		require.Error(t, err, text)
 	}
 }
+
+func TestWholeNumbersAgreeWithStrconv(t *testing.T) {
+	for n := int64(-20); n < 11_000; n++ {
+		require.Equal(t, strconv.FormatInt(n, 10), string(appendInt(nil, n)))
+	}
+}

@@ -37,6 +37,25 @@ func placeOf[T any](event *T, field Value) place {
 	panic(fmt.Sprintf("event: a column's %T is not within its %T", field, *event))
 }
 
+// in returns the field's address within an event.
+func (p place) in(event unsafe.Pointer) unsafe.Pointer { return unsafe.Add(event, p.offset) }
+
+// null is [Value.Null], without the call through an interface for the commonest kinds.
+func (k kind) null(field unsafe.Pointer) bool {
+	switch k {
+	case textKind:
+		return (*Text)(field).Null()
+	case intKind:
+		return (*Int)(field).Null()
+	case floatKind:
+		return (*Float)(field).Null()
+	case moneyKind:
+		return (*Money)(field).Null()
+	default:
+		return k.at(field).Null()
+	}
+}
+
 func (k kind) at(field unsafe.Pointer) Value {
 	switch k {
 	case textKind:

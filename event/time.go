@@ -1,7 +1,6 @@
 package event
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -134,7 +133,8 @@ func ParseClock(text []byte) (clock time.Time, offset, ok bool) {
 	}
 	stamp := append(make([]byte, 0, 32), text...)
 	stamp[len(time.DateOnly)] = 'T'
-	if offset = bytes.ContainsAny(text[len("2013-01-01 5:11:48"):], "Z+-"); !offset {
+	offset = slices.ContainsFunc(text[len("2013-01-01 5:11:48"):], func(c byte) bool { return c == 'Z' || c == '+' || c == '-' })
+	if !offset {
 		stamp = append(stamp, 'Z')
 	}
 	clock, err := time.Parse(time.RFC3339, string(stamp))

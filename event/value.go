@@ -68,7 +68,7 @@ func IntOf(n int64) Int { return Int{n, true} }
 func (i *Int) Null() bool { return !i.Valid }
 
 // AppendTo implements [Value].
-func (i *Int) AppendTo(b []byte) []byte { return strconv.AppendInt(b, i.Value, 10) }
+func (i *Int) AppendTo(b []byte) []byte { return appendInt(b, i.Value) }
 
 // Parse implements [Value]. It takes 1.0 for 1, as data frames write it.
 func (i *Int) Parse(text []byte) error {
@@ -156,8 +156,8 @@ func (m *Money) AppendTo(b []byte) []byte {
 	if cents < 0 {
 		b, cents = append(b, '-'), -cents
 	}
-	b = strconv.AppendInt(b, cents/100, 10)
-	return append(b, '.', '0'+byte(cents/10%10), '0'+byte(cents%10))
+	b = append(appendInt(b, cents/100), '.')
+	return appendTwoDigits(b, cents%100)
 }
 
 // Parse implements [Value]. It rounds to the cent: TLC wrote 8.90 as

@@ -1,16 +1,24 @@
 package operators
 
-import "github.com/tipstream/tipstream/event"
+import (
+	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/operators/report"
+)
 
-// aggregate adds a ride that has just joined to the running totals.
-func (p *Pipeline) aggregate(ride *event.Prediction) {
-	p.Reports.Add(ride)
-	p.judge(nil, ride)
-}
-
-// amend replaces a ride in the totals with the same ride, now settled or revised.
-func (p *Pipeline) amend(before, after *event.Prediction) {
-	p.Reports.Remove(before)
-	p.Reports.Add(after)
-	p.judge(before, after)
+// aggregate adds rides to the running totals. One that has settled or been revised replaces what it was before.
+func (p *Pipeline) aggregate(results []result) {
+	p.changes = p.changes[:0]
+	for i := range results {
+		r := &results[i]
+		if r.out.Kind == event.Rejected {
+			continue
+		}
+		change := report.Change{After: &r.out.Ride}
+		if r.amends {
+			change.Before = &r.before
+		}
+		p.judge(change.Before, change.After)
+		p.changes = append(p.changes, change)
+	}
+	p.Reports.Count(p.changes)
 }

@@ -20,6 +20,7 @@ import (
 type join struct {
 	Config
 	lanes   []*lane
+	survey  survey
 	outages outages
 	rides   *table
 
@@ -32,10 +33,13 @@ type join struct {
 	lostRecords    int64               // see forgetRecordsFrom
 	noMedallion    func(vendor string) // is told of each record that lacks one
 
-	out     Output           // of the current step
-	subject entry            // of the ride in out
-	before  event.Prediction // that ride as it was, unless it has just joined
-	buffer  []byte
+	// These are of the current step.
+	out     *Output
+	subject entry             // of the ride in out
+	before  *event.Prediction // that ride as it was, unless it has just joined
+
+	buffer []byte
+	texts  arena
 }
 
 func newJoin(config Config, store Store) *join {
@@ -43,13 +47,15 @@ func newJoin(config Config, store Store) *join {
 }
 
 // step does the most urgent thing that can be done. It is not ok if there is
-// none. The output may be nil.
-func (j *join) step() (out *Output, ok bool) {
+// none. The output is nil, or else that of the result.
+func (j *join) step(into *result) (out *Output, ok bool) {
+	j.out, j.before = &into.out, &into.before
 	j.rides.spillIfFull()
-	reached, ok := j.reached()
-	if !ok {
+	j.surveyLanes()
+	if j.survey.awaitsBatch {
 		return nil, false
 	}
+	reached := j.survey.reached
 	if out, ok := j.pairReunited(); ok {
 		return out, true
 	}
@@ -70,7 +76,7 @@ func (j *join) step() (out *Output, ok bool) {
 
 // read takes the first record of a lane.
 func (j *join) read(l *lane) *Output {
-	r, at := l.take()
+	r, at := j.take(l)
 	side, account := at.Side, j.ledger.Side(at.Side)
 	account.Read++
 	j.rejects.countOutcome()
@@ -205,14 +211,15 @@ func (j *join) pair(e *entry) *Output {
 // announce makes a ride the step's output. The pipeline enriches and scores it, and then calls remember.
 func (j *join) announce(kind event.OutputKind, e *entry, settles bool) *Output {
 	j.subject = *e
-	j.out = Output{Receipt: event.Receipt{Kind: kind}}
+	*j.out = Output{}
+	j.out.Kind = kind
 	ride := &j.out.Ride
 	e.unpack(ride)
 	ride.Settled.Value = ride.Settled.Value || settles
 	if kind != event.Predicted && ride.Settled.Value {
 		j.out.score = e.score
 	}
-	return &j.out
+	return j.out
 }
 
 // unpack sets the fields of an empty prediction that come before enrichment and scoring.
@@ -233,7 +240,7 @@ func (j *join) remember(ride *event.Prediction) {
 	j.buffer = event.ScoreColumns.Pack(j.buffer[:0], ride)
 	scoreBytes := len(j.buffer)
 	j.buffer = event.PlaceColumns.Pack(j.buffer, ride)
-	both := string(j.buffer)
+	both := j.texts.copyOf(j.buffer)
 	e.score, e.place, e.revision = both[:scoreBytes], both[scoreBytes:], ride.Revision.Value
 	switch {
 	case ride.Settled.Value && e.stage != settled:
@@ -257,7 +264,7 @@ func (j *join) reject(at event.Position, why cause, detail string, r *Record) *O
 		value = r.inOurShape(at.Side)
 	}
 	j.out.Reject.SetRecord(value)
-	return &j.out
+	return j.out
 }
 
 // count enters a record that is not a half of a ride.

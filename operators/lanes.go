@@ -24,6 +24,7 @@ func (p *Pipeline) AddLane(start event.Position) int64 {
 		// Until its first fetch says otherwise, a lane may hold the oldest record.
 		l = &lane{Lane: start.Lane, offset: start.Offset, batch: Batch{Behind: true}}
 		p.join.lanes = append(p.join.lanes, l)
+		p.join.survey.valid = false
 	}
 	return l.offset
 }
@@ -42,6 +43,7 @@ func (p *Pipeline) Feed(lane event.Lane, batch Batch) bool {
 	}
 	l.batch = batch
 	l.settle()
+	p.join.survey.valid = false
 	return further
 }
 
@@ -70,11 +72,14 @@ func (l *lane) empty() bool { return len(l.batch.Records) == 0 }
 
 func (l *lane) head() *Record { return &l.batch.Records[0] }
 
-// take removes the lane's first record.
-func (l *lane) take() (*Record, event.Position) {
+// take removes a lane's first record.
+func (j *join) take(l *lane) (*Record, event.Position) {
 	r := l.head()
 	l.batch.Records = l.batch.Records[1:]
 	l.settle()
+	if l.empty() || l.head().Time != r.Time || l.head().tipped != r.tipped {
+		j.survey.valid = false
+	}
 	return r, event.Position{Lane: l.Lane, Offset: r.Offset}
 }
 
@@ -88,23 +93,41 @@ func (l *lane) settle() {
 	}
 }
 
-// reached returns, for each topic, the time up to which all of it has been
-// read. It is not ok while the broker holds records that have yet to be fed:
-// they may be the oldest, and nothing can be decided without them.
-func (j *join) reached() (times [2]Millis, ok bool) {
-	times = [2]Millis{math.MaxInt64, math.MaxInt64}
-	for _, l := range j.lanes {
-		if l.empty() && l.batch.Behind {
-			return times, false
-		}
-		times[l.Side] = min(times[l.Side], l.reached)
+// survey is what a look at every lane has found. Kafka gives the records of a producer's batch one
+// time, so in a backlog it holds for many steps.
+type survey struct {
+	valid bool
+	// awaitsBatch is set while the broker holds records that have yet to be fed:
+	// they may be the oldest, and nothing can be decided without them.
+	awaitsBatch bool
+	// reached is, for each topic, the time up to which all of it has been read.
+	reached [2]Millis
+	// oldest is the lane with the oldest record, or nil.
+	oldest *lane
+}
+
+func (j *join) surveyLanes() {
+	s := &j.survey
+	if s.valid {
+		return
 	}
-	return times, true
+	*s = survey{valid: true, reached: [2]Millis{math.MaxInt64, math.MaxInt64}}
+	for _, l := range j.lanes {
+		s.reached[l.Side] = min(s.reached[l.Side], l.reached)
+		if l.empty() {
+			s.awaitsBatch = s.awaitsBatch || l.batch.Behind
+		} else if s.oldest == nil || l.before(s.oldest) {
+			s.oldest = l
+		}
+	}
 }
 
 // pick returns the lane with the oldest record that can be read, or nil.
 func (j *join) pick() (best *lane) {
 	full := j.full()
+	if !full && !j.OneTopic {
+		return j.survey.oldest
+	}
 	for _, l := range j.lanes {
 		if !l.empty() && (best == nil || l.before(best)) && !j.overtakes(l) && (!full || j.needsNoRoom(l)) {
 			best = l

@@ -54,6 +54,8 @@ type Pipeline struct {
 
 	join     *join
 	atlas    *atlas.Atlas
+	results  results
+	changes  []report.Change
 	accuracy Accuracies
 	recent   recentErrors
 	// reportParts counts the parts that the reports have in the last snapshot.
@@ -71,34 +73,41 @@ func NewPipeline(config Config, store Store, reference *atlas.Atlas, scorer *mod
 
 // Advance takes at most limit steps and returns how many it took. Fewer means that it needs
 // more input, or has failed: see [Pipeline.Err]. An output is valid only during the call to emit.
-func (p *Pipeline) Advance(limit int, emit func(*Output)) int {
-	for steps := range limit {
-		out, ok := p.join.step()
+func (p *Pipeline) Advance(limit int, emit func(*Output)) (steps int) {
+	for ; steps < limit; steps++ {
+		result := p.results.next()
+		out, ok := p.join.step(result)
 		if !ok || p.Err() != nil {
-			return steps
+			break
 		}
 		if out == nil {
 			continue
 		}
-		if out.Kind == event.Rejected {
-			emit(out)
-			continue
+		result.news = true
+		if out.Kind != event.Rejected {
+			result.amends = out.Kind != event.Predicted
+			Enrich(&out.Ride, p.atlas)
+			result.news = p.join.published.admit(out)
+			p.score(out)
+			p.join.remember(&out.Ride)
 		}
-		ride, joined := &out.Ride, out.Kind == event.Predicted
-		Enrich(ride, p.atlas)
-		news := p.join.published.admit(out)
-		p.score(out)
-		if joined {
-			p.aggregate(ride)
-		} else {
-			p.amend(&p.join.before, ride)
-		}
-		p.join.remember(ride)
-		if news {
-			emit(out.asPublished())
+		if full := p.results.keep(); full {
+			p.finish(emit)
 		}
 	}
-	return limit
+	p.finish(emit)
+	return steps
+}
+
+// finish aggregates and emits the results that have gathered.
+func (p *Pipeline) finish(emit func(*Output)) {
+	results := p.results.take()
+	p.aggregate(results)
+	for i := range results {
+		if results[i].news {
+			emit(results[i].out.asPublished())
+		}
+	}
 }
 
 // Err returns the failure of the store, after which the pipeline must be dropped. It wraps [ErrNewer]
@@ -131,6 +140,9 @@ type Output struct {
 }
 
 func (o *Output) asPublished() *Output {
+	if o.Kind == event.Rejected {
+		return o
+	}
 	asReadings(&o.Ride.Trip)
 	o.Ride.Settled.Value = o.Outcome != event.TipAwaited
 	return o

@@ -54,7 +54,10 @@ type Batch struct {
 
 // Packer readies records ahead of the join, so that lanes do it in parallel.
 // The zero value is ready to use.
-type Packer struct{ buffer []byte }
+type Packer struct {
+	buffer []byte
+	texts  arena
+}
 
 // SetEvent gives a record what a [decode.Decoder] has made of it.
 func (p *Packer) SetEvent(side event.Side, r *Record, read *decode.Event, fault error) {
@@ -87,7 +90,7 @@ func (p *Packer) Set(side event.Side, r *Record, ride *event.Ride) {
 
 func (p *Packer) pack(side event.Side, ride *event.Ride) string {
 	p.buffer = packHalf(p.buffer[:0], ride, side)
-	return string(p.buffer)
+	return p.texts.copyOf(p.buffer)
 }
 
 // keyedPickup returns the time under which a ride is kept. With a ride id that is null, since a fare may have none.

@@ -58,7 +58,7 @@ func (j *join) merge(e *entry, side event.Side, r *Record) (merged string, close
 		ride.Fare.Tip = tip // The tip overtook its fare, whose 0 is only a default.
 	}
 	j.buffer = packHalf(j.buffer[:0], ride, side)
-	return string(j.buffer), r.tipped || ride.Fare.Payment != payment && ride.Fare.RecordsNoTip()
+	return j.texts.copyOf(j.buffer), r.tipped || ride.Fare.Payment != payment && ride.Fare.RecordsNoTip()
 }
 
 // noteRepeat lets a ride recognise a record that changes nothing now, but would after a revision.
@@ -107,8 +107,8 @@ func (j *join) apply(e *entry, record event.Merge, r *Record, half, trip string)
 
 // recall sets before to a ride as it was last counted.
 func (j *join) recall(e *entry) {
-	j.before = event.Prediction{}
-	e.asCounted(&j.before, &noAtlas)
+	*j.before = event.Prediction{}
+	e.asCounted(j.before, &noAtlas)
 }
 
 var noAtlas atlas.Atlas

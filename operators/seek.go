@@ -17,6 +17,7 @@ func (p *Pipeline) Seek(at event.Position) {
 	p.AddLane(at)
 	p.join.forgetRecordsFrom(at)
 	*p.join.lane(at.Lane) = lane{Lane: at.Lane, offset: at.Offset, batch: Batch{Behind: true}}
+	p.join.survey.valid = false
 }
 
 // DropLane stops reading a lane that its topic no longer has. The halves that came from it still
@@ -24,6 +25,7 @@ func (p *Pipeline) Seek(at event.Position) {
 func (p *Pipeline) DropLane(name event.Lane) {
 	p.join.forgetRecordsFrom(event.Position{Lane: name})
 	p.join.lanes = slices.DeleteFunc(p.join.lanes, func(l *lane) bool { return l.Lane == name })
+	p.join.survey.valid = false
 }
 
 // forgetRecordsFrom leaves nothing that names a lane's offsets from start on. A receipt names its record

@@ -48,6 +48,9 @@ func newLaneDecoder(in *input, side event.Side, log *slog.Logger) *laneDecoder {
 	return d
 }
 
+// noEvent is what a tombstone holds.
+var noEvent decode.Event
+
 // decode fills in a record, and reports whether it is this lane's. It also returns the text that
 // should have chosen its partition, if it is sound. It waits for as long as the schema registry is down.
 func (d *laneDecoder) decode(
@@ -59,9 +62,10 @@ func (d *laneDecoder) decode(
 	} else if ours {
 		decoder = d.ours[d.scope]
 	}
-	read, fault := &decode.Event{}, decode.ErrNoRide
+	read, fault := &noEvent, decode.ErrNoRide
 	if tombstone := in.Value == nil && in.Key != nil; !tombstone {
-		if read, fault = d.patiently(ctx, decoder, in.Value); ctx.Err() != nil {
+		read, fault = d.patiently(ctx, decoder, in.Value)
+		if fault != nil && ctx.Err() != nil {
 			return "", false, ctx.Err()
 		}
 	}

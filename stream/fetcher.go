@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/internal/recycle"
 	"github.com/tipstream/tipstream/internal/trouble"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -44,12 +45,25 @@ type fetcher struct {
 	unreachedSince time.Time
 	// heard is the time of the last answer that the pipeline has had. It belongs to the pipeline's goroutine.
 	heard time.Time
+	// fed is the answer that the pipeline is reading. It too belongs to that goroutine.
+	fed answer
 }
 
 // answer is a batch, and when it came.
 type answer struct {
 	operators.Batch
-	came time.Time
+	came  time.Time
+	bytes broker.FetchedBytes // of its records' values
+}
+
+var spareRecords = recycle.Slices[operators.Record]{Least: 64}
+
+// recycle lets later fetches have the memory of an answer whose records have all been read.
+func (a *answer) recycle() {
+	a.bytes.Recycle()
+	clear(a.Records)
+	spareRecords.Put(a.Records)
+	*a = answer{}
 }
 
 // errLaneChanged ends a task, whose next start holds the lane to its checkpoint.
@@ -87,14 +101,14 @@ func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
 	return nil
 }
 
-func (f *fetcher) pass(ctx context.Context, batch operators.Batch, fetched chan<- struct{}) {
-	now := time.Now()
+func (f *fetcher) pass(ctx context.Context, batch answer, fetched chan<- struct{}) {
+	batch.came = time.Now()
 	if !f.unreachedSince.IsZero() {
-		batch.Outage = operators.Outage{From: f.unreachedSince.UnixMilli(), To: now.UnixMilli()}
+		batch.Outage = operators.Outage{From: f.unreachedSince.UnixMilli(), To: batch.came.UnixMilli()}
 		f.unreachedSince = time.Time{}
 	}
 	select {
-	case f.batches <- answer{batch, now}:
+	case f.batches <- batch:
 	case <-ctx.Done():
 	}
 	select {
@@ -105,18 +119,18 @@ func (f *fetcher) pass(ctx context.Context, batch operators.Batch, fetched chan<
 
 // fetch reads the next records. After an interruption or a change of leader, they count only if
 // the log before them is still the same.
-func (f *fetcher) fetch(ctx context.Context, wait time.Duration, interrupted bool) (operators.Batch, error) {
+func (f *fetcher) fetch(ctx context.Context, wait time.Duration, interrupted bool) (answer, error) {
 	asked := time.Now().UnixMilli()
 	found, err := f.kafka.Fetch(ctx, event.Position{Lane: f.lane, Offset: f.offset}, f.maxBytes, wait)
 	if err != nil {
-		return operators.Batch{}, err
+		return answer{}, err
 	}
 	witness, count := f.witness.Load(), len(found.Records)
 	if witness != nil && (interrupted || count > 0 && found.Records[count-1].LeaderEpoch != witness.LeaderEpoch) {
 		if lost, err := f.kafka.Lost(ctx, f.lane, *witness, f.compacted); lost {
-			return operators.Batch{}, fmt.Errorf("%s %w", f.name, errLaneChanged)
+			return answer{}, fmt.Errorf("%s %w", f.name, errLaneChanged)
 		} else if err != nil {
-			return operators.Batch{}, err
+			return answer{}, err
 		}
 	}
 	if count > 0 {
@@ -124,7 +138,8 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration, interrupted boo
 	}
 
 	f.offset = found.Next
-	batch := operators.Batch{Records: make([]operators.Record, 0, count), Next: found.Next}
+	batch := answer{bytes: found.Bytes}
+	batch.Records, batch.Next = spareRecords.Get(count)[:0], found.Next
 	batch.Behind = found.Next < found.StableEnd
 	if found.Next >= found.End {
 		batch.CompleteAt = asked
@@ -134,9 +149,10 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration, interrupted boo
 		batch.Records = append(batch.Records, f.stamp(in, now))
 		r := &batch.Records[len(batch.Records)-1]
 		routing, mine, err := f.decoder.decode(ctx, in, r)
+		in.Recycle()
 		switch {
 		case err != nil:
-			return operators.Batch{}, err
+			return answer{}, err
 		case !mine:
 			batch.Records = batch.Records[:len(batch.Records)-1]
 		case routing != "" && f.misplaced != nil:

@@ -193,10 +193,14 @@ func topicReplaced(checkpoint *state.Checkpoint, identity *state.Identity, side 
 // brought more than the news that time has passed.
 func (in *input) feed(pipeline *operators.Pipeline) (further bool) {
 	for _, f := range in.fetchers {
-		if len(f.batches) > 0 && pipeline.Wants(f.lane) {
-			answer := <-f.batches
-			f.heard = answer.came
-			further = pipeline.Feed(f.lane, answer.Batch) || further
+		if !pipeline.Wants(f.lane) {
+			continue
+		}
+		f.fed.recycle()
+		if len(f.batches) > 0 {
+			f.fed = <-f.batches
+			f.heard = f.fed.came
+			further = pipeline.Feed(f.lane, f.fed.Batch) || further
 		}
 	}
 	return further

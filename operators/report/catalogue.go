@@ -19,17 +19,20 @@ type ride = event.Prediction
 var Catalogue = []*Report{
 	{
 		Name: "medallions-by-month", About: "Trips and distinct cabs in each month",
-		by: []key{year, month}, detail: &medallion, bound: manyRows,
+		tripsOnly: true,
+		by:        []key{year, month}, detail: &medallion, bound: manyRows,
 		columns: []measure{trips, distinct("medallions")},
 	},
 	{
 		Name: "busy-medallions", About: "Cabs with more trips than a minimum",
-		where: func(r *ride) bool { return r.Trip.Medallion != "" }, by: []key{medallion},
+		tripsOnly: true,
+		where:     func(r *ride) bool { return r.Trip.Medallion != "" }, by: []key{medallion},
 		columns: []measure{trips}, order: []string{"-trips"}, Min: 100,
 	},
 	{
 		Name: Quality, About: "Faults in each vendor's data",
-		by: []key{vendor}, detail: &medallion,
+		tripsOnly: true,
+		by:        []key{vendor}, detail: &medallion,
 		columns: []measure{
 			trips, distinct("medallions"),
 			countIf("invalid_longitude", func(r *ride) bool { return math.Abs(r.Trip.PickupLongitude.Value) > 90 }),
@@ -49,7 +52,8 @@ var Catalogue = []*Report{
 	},
 	{
 		Name: "distance-by-vendor", About: "Miles a trip, with exact quartiles",
-		by: []key{vendor}, detail: new(number("miles", func(r *ride) event.Float { return r.Trip.Miles })),
+		tripsOnly: true,
+		by:        []key{vendor}, detail: new(number("miles", func(r *ride) event.Float { return r.Trip.Miles })),
 		columns: []measure{
 			trips, quantile("min", 0), quantile("max", 1), mean("mean", miles),
 			quantile("p25", 0.25), quantile("p50", 0.5), quantile("p75", 0.75),
@@ -70,7 +74,8 @@ var Catalogue = []*Report{
 	},
 	{
 		Name: "trips-by-cab-type", About: "Trips of yellow and green cabs",
-		by: []key{text("cab_type", func(r *ride) string { return r.Trip.CabType })}, columns: []measure{trips},
+		tripsOnly: true,
+		by:        []key{text("cab_type", func(r *ride) string { return r.Trip.CabType })}, columns: []measure{trips},
 	},
 	{
 		Name: "total-by-passengers", About: "The mean total by the number of passengers",
@@ -78,10 +83,12 @@ var Catalogue = []*Report{
 	},
 	{
 		Name: "trips-by-passengers-year", About: "Trips by the number of passengers and year",
-		by: []key{passengers, year}, columns: []measure{trips},
+		tripsOnly: true,
+		by:        []key{passengers, year}, columns: []measure{trips},
 	},
 	{
 		Name: "trips-by-passengers-year-distance", About: "Trips by the number of passengers, year and whole miles",
+		tripsOnly: true,
 		by: []key{passengers, year, integer("miles", func(r *ride) event.Int {
 			return event.Int{Value: int64(math.Round(r.Trip.Miles.Value)), Valid: r.Trip.Miles.Valid}
 		})},

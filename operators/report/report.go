@@ -24,6 +24,8 @@ type Report struct {
 
 	where func(*ride) bool
 	by    []key
+	// tripsOnly is set if it reads nothing that comes from a fare or the reference data, so that a tip passes it by.
+	tripsOnly bool
 	// detail splits each group further, for measures that need every value.
 	detail  *key
 	columns []measure
@@ -90,7 +92,7 @@ func (t *table) split(key []byte) (group, detail []byte) { return cutValues(key,
 // for concurrent use.
 type Set struct {
 	tables []*table
-	key    []byte
+	batch  batch
 }
 
 // NewSet returns reports of no rides.
@@ -107,51 +109,4 @@ func (s *Set) table(name string) *table {
 		return s.tables[i]
 	}
 	return nil
-}
-
-// Add counts a ride.
-func (s *Set) Add(r *ride) { s.add(r, 1) }
-
-// Remove takes away a ride that was added. It must be as it was then, in all that the [Catalogue] reads.
-func (s *Set) Remove(r *ride) { s.add(r, -1) }
-
-func (s *Set) add(r *ride, sign int64) {
-	for _, t := range s.tables {
-		if t.where != nil && !t.where(r) {
-			continue
-		}
-		row := s.rowOf(t, r)
-		sums := t.sumsToChange(row)
-		sums[0].add(sign)
-		sums = sums[1:]
-		for i := range t.columns {
-			if column := &t.columns[i]; column.sums > 0 {
-				column.add(sums[:column.sums], r, sign)
-				sums = sums[column.sums:]
-			}
-		}
-		if t.published {
-			t.unpublished[row] = true
-		}
-	}
-}
-
-// AddMissingMedallions counts rows that never became rides.
-func (s *Set) AddMissingMedallions(vendor string, rows int64) {
-	var r ride
-	r.Trip.Vendor = vendor
-	t := s.table(Quality)
-	sums := t.sumsToChange(s.rowOf(t, &r))
-	sums[len(sums)-1].add(rows)
-}
-
-func (s *Set) rowOf(t *table, r *ride) int32 {
-	s.key = s.key[:0]
-	for i := range t.by {
-		s.key = t.by[i].append(s.key, r)
-	}
-	if t.detail != nil {
-		s.key = t.detail.append(s.key, r)
-	}
-	return t.rowFor(s.key)
 }

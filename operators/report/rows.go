@@ -16,7 +16,6 @@ type rows struct {
 	keys  []byte
 	ends  []int // of each row's key
 	index index.Index
-	last  int32 // Many reports put one ride after another in the same row.
 }
 
 func newRows() rows { return rows{width: 1, ends: []int{0}} }
@@ -31,12 +30,8 @@ func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(hashSeed, key)) }
 
 // find returns the row with a key, or 0.
 func (r *rows) find(key []byte) int32 {
-	if r.last != 0 && bytes.Equal(r.keyOf(r.last), key) {
-		return r.last
-	}
 	for row := range r.index.Candidates(hashOf(key)) {
 		if bytes.Equal(r.keyOf(row), key) {
-			r.last = row
 			return row
 		}
 	}
@@ -45,11 +40,11 @@ func (r *rows) find(key []byte) int32 {
 
 // insert adds a row for a key that has none.
 func (r *rows) insert(key []byte) int32 {
-	r.last = int32(len(r.ends))
+	row := int32(len(r.ends))
 	r.keys, r.sums = append(r.keys, key...), append(r.sums, make([]wide, r.width)...)
 	r.ends = append(r.ends, len(r.keys))
-	r.index.Add(hashOf(key), r.last)
-	return r.last
+	r.index.Add(hashOf(key), row)
+	return row
 }
 
 func (r *rows) all() iter.Seq[int32] {

@@ -30,6 +30,7 @@ const (
 // Fetched is the committed records that one fetch found.
 type Fetched struct {
 	Records []*kgo.Record
+	Bytes   FetchedBytes
 	// Next is the offset to fetch next, past any aborted records and markers.
 	Next int64
 	// StableEnd is where the first open transaction starts, or else End.
@@ -68,7 +69,7 @@ func (k *Kafka) Fetch(ctx context.Context, from event.Position, maxBytes int, wa
 	}
 	answer := &exchange.response.Topics[0].Partitions[0]
 	budget := max(unpackedPerFetchedByte*maxBytes, decodedPerAnsweredByte*len(answer.RecordBatches))
-	records, next, err := unpack(answer, from.Offset, budget)
+	fetched, err := unpack(answer, from.Offset, budget)
 	switch {
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		return Fetched{}, ErrOutOfRange
@@ -78,13 +79,19 @@ func (k *Kafka) Fetch(ctx context.Context, from event.Position, maxBytes int, wa
 		place := fmt.Sprintf("%s partition %d offset %d", k.Topic(from.Side), from.Partition, from.Offset)
 		return Fetched{}, fmt.Errorf("%s: %w: %s", place, err, remedy)
 	}
-	return Fetched{records, next, answer.LastStableOffset, answer.HighWatermark}, err
+	if fetched.Bytes.bytes == nil {
+		fetched.Bytes.bytes = exchange.body
+	} else {
+		fetchedBytes.Put(exchange.body) // The records lie in what it was unpacked to.
+	}
+	return fetched, err
 }
 
 // fetchExchange is a kafka-go message that writes and reads its own bytes.
 type fetchExchange struct {
 	request  *kmsg.FetchRequest
 	response kmsg.FetchResponse
+	body     []byte // of the response
 }
 
 func (*fetchExchange) ApiKey() protocol.ApiKey { return protocol.Fetch } //nolint:revive // kafka-go's spelling
@@ -114,9 +121,9 @@ func (e *fetchExchange) RawExchange(conn io.ReadWriter) (protocol.Message, error
 	if size < 0 {
 		return nil, fmt.Errorf("the broker announced an answer of %d bytes", size)
 	}
-	body := make([]byte, size)
-	if _, err := io.ReadFull(conn, body); err != nil {
+	e.body = fetchedBytes.Get(int(size))
+	if _, err := io.ReadFull(conn, e.body); err != nil {
 		return nil, err
 	}
-	return e, e.response.ReadFrom(body)
+	return e, e.response.ReadFrom(e.body)
 }

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -34,9 +33,10 @@ const (
 )
 
 // unpack returns an answer's committed records from an offset on, until they take a budget
-// of memory, and the offset to fetch next. It always gets past at least one record.
-func unpack(answer *kmsg.FetchResponseTopicPartition, from int64, budget int) ([]*kgo.Record, int64, error) {
-	options := kgo.ProcessFetchPartitionOpts{Offset: from, IsolationLevel: kgo.ReadCommitted()}
+// of memory. It always gets past at least one record. It sets Bytes only if it had to rewrite the batches.
+func unpack(answer *kmsg.FetchResponseTopicPartition, from int64, budget int) (Fetched, error) {
+	fetched := Fetched{Next: from, StableEnd: answer.LastStableOffset, End: answer.HighWatermark}
+	options := kgo.ProcessFetchPartitionOpts{Offset: from, IsolationLevel: kgo.ReadCommitted(), Pools: fetchPools}
 	batches, size := leadingBatches(answer.RecordBatches)
 	bounded := *answer
 	bounded.RecordBatches = answer.RecordBatches[:size]
@@ -48,13 +48,15 @@ func unpack(answer *kmsg.FetchResponseTopicPartition, from int64, budget int) ([
 			err = fmt.Errorf("%w: %w", ErrBatchTooLarge, err)
 		}
 		if err != nil {
-			return nil, from, err
+			return fetched, err
 		}
+		fetched.Bytes.bytes = bounded.RecordBatches
 		options.DisableCRCValidation = true // It was checked before the batches were rewritten.
 		codecs = alreadyUnpacked{}
 	}
 	found, next := kgo.ProcessFetchPartition(options, &bounded, codecs, nil)
-	return found.Records, next, found.Err
+	fetched.Records, fetched.Next = found.Records, next
+	return fetched, found.Err
 }
 
 // leadingBatches returns the whole batches that have the format of the first, and their size.
@@ -107,7 +109,7 @@ func unpackBatches(batches [][]byte, from int64, budget int) ([]byte, error) {
 		budget -= cost
 	}
 	*buffer = unpacked
-	return bytes.Clone(unpacked), nil
+	return append(fetchedBytes.Get(len(unpacked))[:0], unpacked...), nil
 }
 
 // alreadyUnpacked lets rewritten batches keep their attributes, which still name a codec.

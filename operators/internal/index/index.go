@@ -40,6 +40,14 @@ func (x *Index) Candidates(hash uint32) iter.Seq[int32] {
 	}
 }
 
+// Likeliest returns the first of the [Index.Candidates], or 0.
+func (x *Index) Likeliest(hash uint32) int32 {
+	for row := range x.Candidates(hash) {
+		return row
+	}
+	return 0
+}
+
 // Add enters a row that is not in the index.
 func (x *Index) Add(hash uint32, row int32) {
 	if x.rows++; 2*x.rows > len(x.slots) {
