@@ -21,24 +21,28 @@ const (
 
 // latency times the predictions of a [steadyFeed].
 func (b *bench) latency(ctx context.Context) error {
-	contenders, err := b.contenders(ctx, forLatency)
+	contenders, err := b.contenders(ctx, forLatency, false)
 	if err != nil {
 		return err
 	}
 	contenders[0] = b.tipstream(ours, "--lake-every=20s") // so that a commit falls within the run
 	fleet := synthetic.NewFleet(2, untimedRides+timedRides, firstPickup)
 	feed := newSteadyFeed(next(fleet.Next, untimedRides+timedRides, asWhole), steadyRate)
-	if _, err := b.latencyOnce(ctx, contenders[len(contenders)-1], feed); err != nil { // Kafka's JVM warms up too.
+	limit := contenders[len(contenders)-1]
+	if _, err := b.latencyOnce(ctx, limit, feed); err != nil { // Kafka's JVM warms up too.
 		return err
 	}
 	runs, err := inTurns(b.rounds, contenders, func(c contender) (delays, error) { return b.latencyOnce(ctx, c, feed) })
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%d rides a second, medians of %d\n\n| contender | p50, ms | p99, ms | p99.9, ms |\n| --- | --- | --- | --- |\n", steadyRate, b.rounds)
+	fmt.Printf("%d rides a second, medians of %d\n\n", steadyRate, b.rounds)
+	printHeader("contender", "p50, ms", "p99, ms", "p99.9, ms")
 	for i, own := range runs {
 		fmt.Printf("| %s | %.1f | %.1f | %.1f |\n", contenders[i].name,
-			median(own, func(d delays) float64 { return d.p50 }), median(own, func(d delays) float64 { return d.p99 }), median(own, func(d delays) float64 { return d.p999 }))
+			median(own, func(d delays) float64 { return d.p50 }),
+			median(own, func(d delays) float64 { return d.p99 }),
+			median(own, func(d delays) float64 { return d.p999 }))
 	}
 	return nil
 }

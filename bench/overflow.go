@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 )
 
@@ -11,10 +10,7 @@ const tinyBudget = 1000
 
 // compare drains an ordinary backlog with the build that -against names, and with this one.
 func (b *bench) compare(ctx context.Context) error {
-	if b.against == "" {
-		return errors.New("name the other build with -against")
-	}
-	_, err := b.drainAll(ctx, inOrder, []contender{b.otherBuild("the other build"), b.tipstream(ours)})
+	_, err := b.drainGenerated(ctx, inOrder, []contender{b.otherBuild("the other build"), b.tipstream(ours)})
 	return err
 }
 
@@ -34,7 +30,7 @@ func (b *bench) overflow(ctx context.Context) error {
 		{tipsApart, "All trips, then all fares, then all tips, both shuffled"},
 	} {
 		fmt.Printf("%s: ", test.about)
-		if _, err := b.drainAll(ctx, test.backlog, apart); err != nil {
+		if _, err := b.drainGenerated(ctx, test.backlog, apart); err != nil {
 			return err
 		}
 		fmt.Println()

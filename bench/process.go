@@ -42,6 +42,11 @@ var highWater = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 // figure from wait(2) would include the memory of this one.
 func peakMB(pid int) float64 { return procFigure(pid, "status", highWater) * 1024 / 1e6 }
 
+// resetPeak makes [peakMB] start again from what the process has now.
+func resetPeak(pid int) error {
+	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0)
+}
+
 // cpuSoFar returns the processor time that a running process has used.
 func cpuSoFar(pid int) (used time.Duration) {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tipstream/tipstream/stream/broker"
 )
@@ -23,6 +26,12 @@ func publish(ctx context.Context, topics broker.Config, rides events, rate int) 
 		atOnce = max(rate/batchesASecond, 1)
 		interval = time.Duration(atOnce) * time.Second / time.Duration(rate)
 	}
+	// One batch is on its way while the next is made.
+	sender, sending := errgroup.WithContext(ctx)
+	sender.SetLimit(1)
+	send := func(batch []broker.Record) {
+		sender.Go(func() error { return publisher.Publish(sending, batch) })
+	}
 	var batch []broker.Record
 	due, count := time.Now(), 0
 	for ride := range rides {
@@ -33,13 +42,13 @@ func publish(ctx context.Context, topics broker.Config, rides events, rate int) 
 		if count%atOnce != 0 {
 			continue
 		}
-		if err := publisher.Publish(ctx, batch); err != nil {
-			return err
-		}
-		batch, due = nil, due.Add(interval)
-		if err := broker.Pause(ctx, time.Until(due)); err != nil {
-			return err
+		send(batch)
+		batch = make([]broker.Record, 0, len(batch))
+		due = due.Add(interval)
+		if broker.Pause(sending, time.Until(due)) != nil {
+			return cmp.Or(sender.Wait(), ctx.Err())
 		}
 	}
-	return publisher.Publish(ctx, batch)
+	send(batch)
+	return sender.Wait()
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"iter"
+	"strings"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest/synthetic"
@@ -26,6 +27,14 @@ func next(source func() event.Ride, rides int, as form) events {
 
 // generated returns a source that gives the same rides each time that it is made.
 func generated(rides int) func() event.Ride { return synthetic.NewFleet(1, rides, firstPickup).Next }
+
+// passingForReal takes the generator's mark off a ride, so that it teaches the model as a live one does.
+func passingForReal(ride event.Ride) event.Ride {
+	const asLong = "C0FFEE000"
+	ride.Trip.Medallion = asLong + strings.TrimPrefix(ride.Trip.Medallion, event.SyntheticPrefix)
+	ride.Fare.Key = ride.Trip.Key
+	return ride
+}
 
 func asTrip(ride *event.Ride) []synthetic.Event {
 	return []synthetic.Event{{Side: event.Trips, Ride: ride}}

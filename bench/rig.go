@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -17,17 +17,21 @@ import (
 
 // bench is one run's settings, programs and brokers.
 type bench struct {
-	rides, rounds, port int
-	rate                int
-	peers               bool
-	chart, profile      string
-	against             string
+	rides, rounds, port     int
+	rate                    int
+	peers                   bool
+	kafkaStreams, flink     peerSettings
+	chart, profileFile      string
+	against                 string
+	historyFiles, reference string
+	soakFlags               string
 
-	dir      string
-	brokers  broker.Config
-	backlogs map[string]*backlog
-	tuned    []peer
-	trials   int
+	dir               string
+	brokers           broker.Config
+	natsPID, kafkaPID int
+	backlogs          map[string]*backlog
+	tuned             []peer
+	trials            int
 }
 
 // with builds the programs and starts the brokers, for the length of one benchmark.
@@ -40,17 +44,44 @@ func (b *bench) with(ctx context.Context, run func(context.Context) error) (err 
 	if err := command(ctx, "go", "build", "-o", b.dir, "./cmd/tipstream", "./bench/passthrough").Run(); err != nil {
 		return err
 	}
-	script := func(ctx context.Context, action string) error {
-		cmd := command(ctx, "deploy/brokers.sh", action)
-		cmd.Env = append(os.Environ(), "BROKERS_DATA="+b.path("brokers"), fmt.Sprint("KAFKA_PORT=", b.port), fmt.Sprint("NATS_PORT=", b.port+2))
-		return cmd.Run()
-	}
-	defer func() { err = cmp.Or(err, script(context.WithoutCancel(ctx), "stop")) }()
-	if err := script(ctx, "start"); err != nil {
+	defer func() { err = errors.Join(err, b.brokersScript(context.WithoutCancel(ctx), "stop", "nats kafka")) }()
+	if err := b.startBrokers(ctx); err != nil {
 		return err
 	}
-	b.brokers, _ = broker.Config{Kafka: []string{fmt.Sprint("127.0.0.1:", b.port)}, NATS: fmt.Sprint("nats://127.0.0.1:", b.port+2)}.Resolve() // The defaults are valid.
+	addresses := broker.Config{
+		Kafka: []string{fmt.Sprint("127.0.0.1:", b.port)},
+		NATS:  fmt.Sprint("nats://127.0.0.1:", b.port+2),
+	}
+	if b.brokers, err = addresses.Resolve(); err != nil {
+		return err
+	}
 	return run(ctx)
+}
+
+func (b *bench) brokersScript(ctx context.Context, action, brokers string) error {
+	cmd := command(ctx, "deploy/brokers.sh", action)
+	cmd.Env = append(os.Environ(), "BROKERS="+brokers, "BROKERS_DATA="+b.path("brokers"),
+		fmt.Sprint("KAFKA_PORT=", b.port), fmt.Sprint("NATS_PORT=", b.port+2))
+	return cmd.Run()
+}
+
+// startBrokers starts those that are not running.
+func (b *bench) startBrokers(ctx context.Context) (err error) {
+	if err := b.brokersScript(ctx, "start", "nats kafka"); err != nil {
+		return err
+	}
+	if b.natsPID, err = b.brokerPID("nats"); err != nil {
+		return err
+	}
+	b.kafkaPID, err = b.brokerPID("kafka")
+	return err
+}
+
+func (b *bench) restartNATS(ctx context.Context) error {
+	if err := b.brokersScript(ctx, "stop", "nats"); err != nil {
+		return err
+	}
+	return b.startBrokers(ctx)
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }
@@ -62,9 +93,8 @@ func (b *bench) topics(name string) broker.Config {
 	return topics
 }
 
-// natsProcess returns the id of nats-server's process.
-func (b *bench) natsProcess() (int, error) {
-	pid, err := os.ReadFile(b.path("brokers/nats.pid"))
+func (b *bench) brokerPID(name string) (int, error) {
+	pid, err := os.ReadFile(b.path("brokers/" + name + ".pid"))
 	if err != nil {
 		return 0, err
 	}
@@ -79,7 +109,10 @@ func command(ctx context.Context, name string, args ...string) *exec.Cmd {
 
 // flags returns the arguments that point a program at a pipeline.
 func flags(config broker.Config) []string {
-	return []string{"--kafka", config.Kafka[0], "--nats", config.NATS, "--name", config.Name, "--trips-topic", config.TripsTopic, "--fares-topic", config.FaresTopic}
+	return []string{
+		"--kafka", config.Kafka[0], "--nats", config.NATS, "--name", config.Name,
+		"--trips-topic", config.TripsTopic, "--fares-topic", config.FaresTopic,
+	}
 }
 
 func median[T any](runs []T, measure func(T) float64) float64 {

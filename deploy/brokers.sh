@@ -4,7 +4,7 @@
 #
 #   deploy/brokers.sh install | start | stop | kill
 #
-# BROKERS       which to run        (default "nats kafka")
+# BROKERS       which to act on    (default "nats kafka")
 # BROKERS_HOME  the programs       (default ~/.cache/tipstream/brokers)
 # BROKERS_DATA  the data and logs  (default $BROKERS_HOME/data)
 # KAFKA_PORT    default 9092; the controller takes the next one
@@ -109,6 +109,7 @@ start() {
 stop() {
 	local name port
 	for name in kafka nats; do
+		[[ $brokers == *$name* ]] || continue
 		running "$name" || continue
 		port=${name}_port
 		kill "-$1" "$(<"$data/$name.pid")"

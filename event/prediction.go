@@ -116,6 +116,9 @@ var messageColumns = slices.Concat(PredictionColumns, OwnPredictionColumns)
 // AppendJSON appends the prediction as it travels on NATS.
 func (p *Prediction) AppendJSON(b []byte) []byte { return messageColumns.AppendJSON(b, p) }
 
+// AppendSparseJSON is like [Prediction.AppendJSON], but leaves out null fields.
+func (p *Prediction) AppendSparseJSON(b []byte) []byte { return messageColumns.AppendSparseJSON(b, p) }
+
 // MarshalJSON returns the prediction as it travels on NATS.
 func (p Prediction) MarshalJSON() ([]byte, error) { return p.AppendJSON(nil), nil }
 

@@ -1,13 +1,12 @@
 // Command passthrough is the limit that the brokers set. It fetches both topics
 // and, for each fare, publishes a message of a prediction's size under a
-// prediction's subject and id. It parses, joins and stores nothing.
+// prediction's subject and headers, with tipstream's own writer. It parses, joins and stores nothing.
 package main
 
 import (
 	"bytes"
 	"context"
 	"flag"
-	"fmt"
 	"log"
 	"time"
 
@@ -62,22 +61,23 @@ func pass(ctx context.Context, kafka *broker.Kafka, stream outlog.Log, at event.
 	if err != nil {
 		return err
 	}
-	padding := bytes.Repeat([]byte(" "), size)
-	message := &nats.Msg{Header: nats.Header{broker.IDHeader: {""}}}
+	message := &nats.Msg{Data: bytes.Repeat([]byte(" "), size)}
+	origin := broker.Origin{Receipt: event.Receipt{Kind: event.Predicted, Outcome: event.TipKnown}}
+	origin.SetIn(message) // The server looks at no header of ours, so one id does for all.
 	var earlier *outlog.Batch
 	for {
 		found, err := kafka.Fetch(ctx, at, 256<<10, 500*time.Millisecond)
 		if err != nil {
 			return err
 		}
-		if at.Offset = found.Next; at.Side == event.Trips {
+		at.Offset = found.Next
+		if at.Side == event.Trips {
 			continue
 		}
 		batch, err := writer.Write(ctx, len(found.Records), func(i int) *nats.Msg {
 			record := found.Records[i]
 			message.Subject = kafka.RideSubject(broker.Predictions, string(record.Key))
-			message.Header[broker.IDHeader][0] = fmt.Sprintf("p:%08x%024x", at.Partition, record.Offset)
-			message.Data = append(append(message.Data[:0], record.Value...), padding[min(size, len(record.Value)):]...)
+			copy(message.Data, record.Value)
 			return message
 		})
 		if err == nil && earlier != nil {

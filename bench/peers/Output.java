@@ -1,5 +1,5 @@
 import io.nats.client.Connection;
-import io.nats.client.JetStream;
+import io.nats.client.Message;
 import io.nats.client.Nats;
 import io.nats.client.Options;
 import io.nats.client.impl.Headers;
@@ -10,48 +10,60 @@ import java.security.MessageDigest;
 import java.util.HexFormat;
 import java.util.concurrent.Semaphore;
 
-/** Publishes one thread's predictions to JetStream, with as many unacknowledged as tipstream allows. */
+/**
+ * Publishes one thread's predictions to JetStream as tipstream does: with its headers, and counting the
+ * acknowledgements on one inbox, with no future for each.
+ *
+ * <p>It has neither tipstream's fence nor Nats-Msg-Id, so it costs the server no more than tipstream does,
+ * and after a crash it would publish again what followed its last checkpoint.
+ */
 final class Output {
   private static final int IN_FLIGHT = 4096;
 
-  private final Semaphore room = new Semaphore(IN_FLIGHT);
+  private final Semaphore unacknowledged = new Semaphore(IN_FLIGHT);
   private final ByteArrayOutputStream buffer = new ByteArrayOutputStream(4096);
   private final MessageDigest sha256;
-  private final JetStream stream;
-  private final String prefix;
-  private volatile Throwable failure;
+  private final Connection connection;
+  private final Prediction prediction;
+  private final String prefix, inbox;
+  private volatile String refusal;
 
   Output(Settings settings) {
     try {
-      Connection connection = Nats.connect(Options.builder().server(settings.nats()).bufferSize(256 << 10).build());
-      stream = connection.jetStream();
+      connection = Nats.connect(Options.builder().server(settings.nats()).bufferSize(256 << 10).build());
       sha256 = MessageDigest.getInstance("SHA-256");
-      prefix = settings.name() + ".predictions.";
     } catch (Exception e) {
       throw new IllegalStateException(e);
     }
+    prediction = new Prediction(settings.omitNulls());
+    prefix = settings.name() + ".predictions.";
+    inbox = connection.createInbox();
+    connection.createDispatcher(this::hear).subscribe(inbox);
   }
 
   void publish(Half ride) throws IOException {
     String id = HexFormat.of().formatHex(sha256.digest(ride.key().getBytes(StandardCharsets.UTF_8)), 0, 16);
     buffer.reset();
-    Prediction.write(buffer, id, ride);
-    room.acquireUninterruptibly();
-    stream.publishAsync(prefix + ride.texts[Half.MEDALLION], new Headers().put("Nats-Msg-Id", "p:" + id), buffer.toByteArray())
-        .whenComplete((ack, error) -> {
-          if (error != null) {
-            failure = error;
-          }
-          room.release();
-        });
+    prediction.write(buffer, id, ride);
+    Headers headers = new Headers().put("Tipstream-Id", "p:" + id).put("Tipstream-Origin", "0 tipped");
+    unacknowledged.acquireUninterruptibly();
+    connection.publish(prefix + ride.texts[Half.MEDALLION], inbox, headers, buffer.toByteArray());
+  }
+
+  private void hear(Message answer) {
+    String text = new String(answer.getData(), StandardCharsets.ISO_8859_1);
+    if (!text.startsWith("{\"stream\"")) {
+      refusal = answer.isStatusMessage() ? answer.getStatus().toString() : text;
+    }
+    unacknowledged.release();
   }
 
   /** Returns when every message is acknowledged. A checkpoint must wait for that. */
   void flush() {
-    room.acquireUninterruptibly(IN_FLIGHT);
-    room.release(IN_FLIGHT);
-    if (failure != null) {
-      throw new IllegalStateException(failure);
+    unacknowledged.acquireUninterruptibly(IN_FLIGHT);
+    unacknowledged.release(IN_FLIGHT);
+    if (refusal != null) {
+      throw new IllegalStateException("NATS refused a message: " + refusal);
     }
   }
 }

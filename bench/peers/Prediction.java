@@ -16,18 +16,30 @@ final class Prediction {
   private static final String[] PICKUP = calendar("pickup_"), DROPOFF = calendar("dropoff_");
 
   /** The columns that generated rides leave null, and those of reference data. */
-  private static final byte[] NULLS = Stream.concat(
-      Stream.of("pickup_location_id", "dropoff_location_id", "trip_type", "improvement_surcharge", "congestion_surcharge", "airport_fee",
-          "cbd_congestion_fee", "precipitation", "snow_depth", "snowfall", "max_temperature", "min_temperature", "average_wind_speed"),
-      Stream.of("borough", "zone", "service_zone", "ctlabel", "borocode", "boroname", "ct2010", "boroct2010", "cdeligibil", "ntacode", "ntaname", "puma")
-          .flatMap(name -> Stream.of("pickup_" + name, "dropoff_" + name)))
-      .map(name -> ",\"" + name + "\":null").collect(Collectors.joining("", "", ",\"flags\":[]}")).getBytes();
+  private static final String NULLS = Stream.concat(
+      Stream.of(
+          "pickup_location_id", "dropoff_location_id", "trip_type", "improvement_surcharge", "congestion_surcharge",
+          "airport_fee", "cbd_congestion_fee", "precipitation", "snow_depth", "snowfall", "max_temperature",
+          "min_temperature", "average_wind_speed"),
+      Stream.of(
+          "borough", "zone", "service_zone", "ctlabel", "borocode", "boroname", "ct2010", "boroct2010", "cdeligibil",
+          "ntacode", "ntaname", "puma").flatMap(name -> Stream.of("pickup_" + name, "dropoff_" + name)))
+      .map(name -> ",\"" + name + "\":null").collect(Collectors.joining());
+
+  private final boolean omitNulls;
+  /** What follows the last column that differs from ride to ride. */
+  private final byte[] ending;
+
+  Prediction(boolean omitNulls) {
+    this.omitNulls = omitNulls;
+    ending = ((omitNulls ? "" : NULLS) + ",\"flags\":[]}").getBytes();
+  }
 
   private static String[] calendar(String prefix) {
     return Stream.of("year", "month", "day", "weekday", "hour").map(prefix::concat).toArray(String[]::new);
   }
 
-  static void write(OutputStream bytes, String id, Half ride) throws IOException {
+  void write(OutputStream bytes, String id, Half ride) throws IOException {
     try (JsonGenerator out = Half.JSON.createGenerator(bytes).disable(JsonGenerator.Feature.AUTO_CLOSE_JSON_CONTENT)) {
       out.writeStartObject();
       out.writeStringField("id", id);
@@ -35,7 +47,7 @@ final class Prediction {
         ride.texts[Half.CAB_TYPE] = "yellow";
       }
       for (int i = 0; i < ride.texts.length; i++) {
-        out.writeStringField(Half.TEXTS.get(i), ride.texts[i]);
+        writeText(out, Half.TEXTS.get(i), ride.texts[i]);
       }
       for (int i = 0; i < ride.numbers.length; i++) {
         writeNumber(out, Half.NUMBERS.get(i), ride.numbers[i]);
@@ -43,13 +55,13 @@ final class Prediction {
       long seconds = writeDerived(out, ride);
       writeScore(out, ride, seconds);
     }
-    bytes.write(NULLS);
+    bytes.write(ending);
   }
 
-  private static long writeDerived(JsonGenerator out, Half ride) throws IOException {
-    out.writeStringField("vendor_description", VENDORS.get(ride.texts[Half.VENDOR]));
-    out.writeStringField("rate_description", RATES[(int) ride.numbers[Half.RATE] % RATES.length]);
-    out.writeStringField("payment_description", PAYMENTS.get(ride.texts[Half.PAYMENT]));
+  private long writeDerived(JsonGenerator out, Half ride) throws IOException {
+    writeText(out, "vendor_description", VENDORS.get(ride.texts[Half.VENDOR]));
+    writeText(out, "rate_description", RATES[(int) ride.numbers[Half.RATE] % RATES.length]);
+    writeText(out, "payment_description", PAYMENTS.get(ride.texts[Half.PAYMENT]));
     long seconds = Duration.between(writeCalendar(out, PICKUP, ride.texts[Half.PICKUP]), writeCalendar(out, DROPOFF, ride.texts[Half.DROPOFF])).toSeconds();
     out.writeNumberField("duration_seconds", seconds);
     writeNumber(out, "speed_mph", seconds > 0 ? hundredths(ride.numbers[Half.MILES] / (seconds / 3600.0)) : Double.NaN);
@@ -73,7 +85,7 @@ final class Prediction {
   }
 
   /** The weights are made up: only the cost of scoring counts here. */
-  private static void writeScore(JsonGenerator out, Half ride, long seconds) throws IOException {
+  private void writeScore(JsonGenerator out, Half ride, long seconds) throws IOException {
     double[] n = ride.numbers;
     double amount = n[Half.FARE] + n[Half.SURCHARGE] + n[Half.TAX] + n[Half.TOLLS];
     double logOdds = 3.2 - 0.004 * amount + 0.01 * n[Half.MILES] - 0.02 * n[Half.PASSENGERS] - 0.0001 * seconds;
@@ -92,9 +104,15 @@ final class Prediction {
     out.writeNumberField("revision", 0);
   }
 
-  private static void writeNumber(JsonGenerator out, String name, double value) throws IOException {
+  private void writeText(JsonGenerator out, String name, String value) throws IOException {
+    if (value != null || !omitNulls) {
+      out.writeStringField(name, value);
+    }
+  }
+
+  private void writeNumber(JsonGenerator out, String name, double value) throws IOException {
     if (Double.isNaN(value)) {
-      out.writeNullField(name);
+      writeText(out, name, null);
     } else if (value == (long) value) {
       out.writeNumberField(name, (long) value);
     } else {
