@@ -11,6 +11,8 @@ import (
 type encoder struct {
 	names broker.Config
 	shard int
+	// omitNulls leaves out the null fields of rides.
+	omitNulls bool
 	// maxPayload is the server's limit on a message, with its headers.
 	maxPayload int
 
@@ -36,7 +38,11 @@ func (e *encoder) encode(all *messages, i int) *nats.Msg {
 		return message
 	}
 	message.Subject = e.names.RideSubject(feeds[out.Kind], out.Ride.Trip.Medallion)
-	message.Data = out.Ride.AppendJSON(message.Data[:0])
+	if e.omitNulls {
+		message.Data = out.Ride.AppendSparseJSON(message.Data[:0])
+	} else {
+		message.Data = out.Ride.AppendJSON(message.Data[:0])
+	}
 	return message
 }
 

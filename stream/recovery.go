@@ -82,7 +82,10 @@ func (t *task) takeOver(ctx context.Context, identity *state.Identity) error {
 	t.output = &output{
 		streamID: identity.Stream, connection: t.connection, writer: writer,
 		retention: t.retention, handovers: t.handovers, activity: t.activity,
-		encoder: encoder{names: t.nats.Config, shard: t.shard, maxPayload: int(t.nats.JetStream.Conn().MaxPayload())},
+		encoder: encoder{
+			names: t.nats.Config, shard: t.shard, omitNulls: t.config.OmitNulls,
+			maxPayload: int(t.nats.JetStream.Conn().MaxPayload()),
+		},
 		record: &shardRecord{
 			owner: t.owner, claim: claim, store: t.store, nats: t.nats, term: t.term, identity: identity,
 			model: t.model, retention: t.retention, disk: t.disk,
