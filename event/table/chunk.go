@@ -1,18 +1,9 @@
 package table
 
 import (
-	"bytes"
-	"encoding/binary"
-	"math/bits"
-
-	"github.com/apache/arrow/go/v15/arrow/memory"
 	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/apache/arrow/go/v15/parquet/compress"
-	"github.com/apache/arrow/go/v15/parquet/file"
 	"github.com/apache/arrow/go/v15/parquet/metadata"
 	"github.com/apache/arrow/go/v15/parquet/schema"
-	"github.com/klauspost/compress/s2"
-	"github.com/parquet-go/parquet-go/encoding/rle"
 )
 
 // chunk is one of the file's columns, in the row group that is being written.
@@ -24,7 +15,7 @@ type chunk struct {
 	leadingNulls int
 	// defined and repeated are the levels of the open page, which say where its values belong.
 	defined, repeated []byte
-	pages             []*file.DataPageV1
+	pages             []page
 
 	nulls, nullsInFile int64
 }
@@ -32,15 +23,12 @@ type chunk struct {
 // values encodes those of a chunk's values that are not null.
 type values interface {
 	// appendPage appends the values that have come since the last page.
-	appendPage(b []byte, buffers *pageBuffers) ([]byte, parquet.Encoding, error)
+	appendPage(b []byte, maker *pageMaker) ([]byte, parquet.Encoding, error)
 	// appendDictionary appends the entries that the chunk's pages refer to. It is false if none does.
 	appendDictionary(b []byte) (_ []byte, entries int, ok bool)
 	// endChunk returns the chunk's bounds as statistics hold them, or nil, and begins the next chunk.
 	endChunk() (least, greatest []byte)
 }
-
-// pageBuffers serve each column in turn.
-type pageBuffers struct{ runs, page, compressed []byte }
 
 // addRows adds the levels of some rows, of which so many are not null.
 func (c *chunk) addRows(defined []byte, values int) {
@@ -67,80 +55,68 @@ func (c *chunk) addList(length int, withoutElements byte) {
 }
 
 // endPage compresses the open page, if there is one.
-func (c *chunk) endPage(buffers *pageBuffers) (err error) {
+func (c *chunk) endPage(maker *pageMaker) (err error) {
 	if len(c.defined) == 0 {
 		return nil
 	}
-	page := buffers.page[:0]
+	content := maker.content[:0]
 	if most := c.column.MaxRepetitionLevel(); most > 0 {
-		if page, err = buffers.appendLevels(page, c.repeated, most); err != nil {
+		if content, err = maker.appendLevels(content, c.repeated, most); err != nil {
 			return err
 		}
 	}
-	if page, err = buffers.appendLevels(page, c.defined, c.column.MaxDefinitionLevel()); err != nil {
+	if content, err = maker.appendLevels(content, c.defined, c.column.MaxDefinitionLevel()); err != nil {
 		return err
 	}
-	page, encoding, err := c.values.appendPage(page, buffers)
+	content, encoding, err := c.values.appendPage(content, maker)
 	if err != nil {
 		return err
 	}
-	buffers.page = page
-	c.addPage(page, len(c.defined), encoding, buffers)
+	made, err := maker.dataPage(content, len(c.defined), encoding)
+	c.pages, maker.content = append(c.pages, made), content
 	c.defined, c.repeated = c.defined[:0], c.repeated[:0]
-	return nil
+	return err
 }
 
-func (b *pageBuffers) appendLevels(page, levels []byte, most int16) (_ []byte, err error) {
-	encoding := rle.Encoding{BitWidth: bits.Len16(uint16(most))}
-	b.runs, err = encoding.EncodeLevels(b.runs, levels)
-	return appendWithLength(page, b.runs), err
-}
-
-func appendWithLength[S string | []byte](b []byte, content S) []byte {
-	return append(binary.LittleEndian.AppendUint32(b, uint32(len(content))), content...)
-}
-
-func (c *chunk) addPage(page []byte, levels int, encoding parquet.Encoding, buffers *pageBuffers) {
-	buffers.compressed = s2.EncodeSnappy(buffers.compressed[:cap(buffers.compressed)], page)
-	content, runs := memory.NewBufferBytes(bytes.Clone(buffers.compressed)), parquet.Encodings.RLE
-	c.pages = append(c.pages, file.NewDataPageV1(content, int32(levels), encoding, runs, runs, int32(len(page))))
-}
-
-// addPageOfNulls makes the leading nulls a page, which is one run of the level 0.
-func (c *chunk) addPageOfNulls(buffers *pageBuffers) {
-	run := append(binary.AppendUvarint(nil, uint64(c.leadingNulls)<<1), nullLevel)
-	c.addPage(appendWithLength(nil, run), c.leadingNulls, parquet.Encodings.Plain, buffers)
-	c.leadingNulls = 0
-}
-
-// writeTo writes the chunk, which has no open page, and empties it for the next row group.
-func (c *chunk) writeTo(out *sink, description *metadata.ColumnChunkMetaDataBuilder, buffers *pageBuffers) error {
-	const unencrypted, buffered = -1, false // Only encryption goes by the chunk's place in the file.
-	pages, err := file.NewPageWriter(out, compress.Codecs.Snappy, compress.DefaultCompressionLevel, description,
-		unencrypted, unencrypted, memory.DefaultAllocator, buffered, nil, nil)
-	if err != nil {
-		return err
-	}
-	dictionary, entries, hasDictionary := c.values.appendDictionary(buffers.page[:0])
-	if buffers.page = dictionary; hasDictionary {
-		page := file.NewDictionaryPage(memory.NewBufferBytes(dictionary), int32(entries), parquet.Encodings.Plain)
-		if _, err := pages.WriteDictionaryPage(page); err != nil {
-			return err
-		}
-	}
+// writeTo writes and describes the chunk, which has no open page, and empties it for the next row group.
+func (c *chunk) writeTo(out *sink, description *metadata.ColumnChunkMetaDataBuilder, maker *pageMaker) error {
 	if c.leadingNulls > 0 {
-		c.addPageOfNulls(buffers)
-	}
-	for _, page := range c.pages {
-		if _, err := pages.WriteDataPage(page); err != nil {
+		nulls, err := maker.pageOfNulls(c.leadingNulls)
+		if err != nil {
 			return err
 		}
+		c.pages = append(c.pages, nulls)
 	}
+	place := metadata.ChunkMetaInfo{IndexPageOffset: -1}
+	write := func(p page) {
+		_, _ = out.Write(p.bytes) // The sink keeps the error.
+		place.NumValues += int64(p.levels)
+		place.CompressedSize += int64(len(p.bytes))
+		place.UncompressedSize += int64(p.uncompressed)
+	}
+	encodings := metadata.EncodingStats{DataEncodingStats: map[parquet.Encoding]int32{}}
+
+	content, entries, hasDictionary := c.values.appendDictionary(maker.content[:0])
+	if hasDictionary {
+		dictionary, err := maker.dictionaryPage(content, entries)
+		if err != nil {
+			return err
+		}
+		maker.content, place.DictPageOffset = content, out.written
+		encodings.DictEncodingStats = map[parquet.Encoding]int32{parquet.Encodings.Plain: 1}
+		write(dictionary)
+	}
+	place.DataPageOffset = out.written
+	for _, p := range c.pages {
+		encodings.DataEncodingStats[p.encoding]++
+		write(p)
+	}
+
 	description.SetStats(c.statistics())
 	c.nullsInFile += c.nulls
-	c.pages, c.nulls = nil, 0
+	c.pages, c.nulls, c.leadingNulls = nil, 0, 0
 	const listPlainAgain = false // The encodings of a chunk with a dictionary include it already.
-	return pages.Close(hasDictionary, listPlainAgain)
+	return description.Finish(place, hasDictionary, listPlainAgain, encodings, nil)
 }
 
 func (c *chunk) statistics() metadata.EncodedStatistics {

@@ -38,6 +38,9 @@ func setterOf(from parquet.Type, field event.Value) setter {
 func plainSetter(from parquet.Kind, field event.Value) setter {
 	switch from {
 	case parquet.ByteArray:
+		if _, ok := field.(*event.Text); ok {
+			return textSetter()
+		}
 		return setText
 	case parquet.Int32, parquet.Int64:
 		return decimalSetter(from, 0, field)
@@ -58,16 +61,24 @@ func setBool(field event.Value, value parquet.Value) error {
 	return nil
 }
 
-func setText(field event.Value, value parquet.Value) error {
-	switch field := field.(type) {
-	case *event.Text:
-		*field = event.Text(value.ByteArray())
-	case *event.Flags:
-		*field = append(*field, string(value.ByteArray()))
-	default:
-		return field.Parse(value.ByteArray())
+// textSetter makes one string for a run of equal values.
+func textSetter() setter {
+	var last event.Text
+	return func(field event.Value, value parquet.Value) error {
+		if text := value.ByteArray(); string(text) != string(last) {
+			last = event.Text(text)
+		}
+		*field.(*event.Text) = last
+		return nil
 	}
-	return nil
+}
+
+func setText(field event.Value, value parquet.Value) error {
+	if flags, ok := field.(*event.Flags); ok {
+		*flags = append(*flags, string(value.ByteArray()))
+		return nil
+	}
+	return field.Parse(value.ByteArray())
 }
 
 // timeSetter refuses an instant, of which we cannot know the wall clock that was meant.

@@ -25,14 +25,14 @@ const (
 
 // ParquetWriter writes rows, or batches of them, as a Parquet file.
 //
-// Arrow gives the file its structure: the schema, the headers of pages and the footer. We fill the
-// pages, since its column writers take three times as long, and work through every null.
+// Arrow gives the file its structure: the schema, and the footer with its row groups and statistics.
+// We fill the pages, since its column writers take three times as long, and work through every null.
 type ParquetWriter[T any] struct {
 	columns  event.Columns[T]
 	encoders []encoder // one for each column
 	chunks   []*chunk  // one for each of the file's columns, of which a map has two
 	pending  *Batch[T] // rows that came singly, if any have
-	buffers  pageBuffers
+	maker    pageMaker
 
 	rows, rowsInGroup, rowsInPage int64
 	groups                        int16
@@ -54,7 +54,7 @@ func NewParquetWriter[T any](out io.Writer, columns event.Columns[T]) (*ParquetW
 	for _, column := range columns {
 		w.encoders = append(w.encoders, newEncoder(column.Field(new(T)), nextChunk))
 	}
-	properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Snappy))
+	properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Zstd))
 	w.footer = metadata.NewFileMetadataBuilder(layout, properties, nil)
 	_, _ = io.WriteString(w.sink, magic) // The sink keeps the error.
 	return w, nil
@@ -117,7 +117,7 @@ func (w *ParquetWriter[T]) encode(batch *Batch[T]) error {
 
 func (w *ParquetWriter[T]) endPages() error {
 	for _, c := range w.chunks {
-		if err := c.endPage(&w.buffers); err != nil {
+		if err := c.endPage(&w.maker); err != nil {
 			return err
 		}
 	}
@@ -134,7 +134,7 @@ func (w *ParquetWriter[T]) endGroup() error {
 	var uncompressed int64
 	for _, c := range w.chunks {
 		description := group.NextColumnChunk()
-		if err := c.writeTo(w.sink, description, &w.buffers); err != nil {
+		if err := c.writeTo(w.sink, description, &w.maker); err != nil {
 			return err
 		}
 		uncompressed += description.Contents().MetaData.TotalUncompressedSize
@@ -194,7 +194,7 @@ func (w *ParquetWriter[T]) Statistics(name string) (_ Statistics, ok bool) {
 	return statistics, true
 }
 
-// sink keeps the first error of a file from the library, which may drop it.
+// sink counts the bytes of a file, and keeps its first error.
 type sink struct {
 	out     io.Writer
 	written int64
@@ -208,6 +208,3 @@ func (s *sink) Write(b []byte) (int, error) {
 	s.written += int64(len(b))
 	return len(b), nil
 }
-
-// Tell returns the offset of the next write.
-func (s *sink) Tell() int64 { return s.written }

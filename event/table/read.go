@@ -70,6 +70,7 @@ type rowReader[T any] struct {
 	file    *parquet.File
 	blank   T // has the values that the file's folders give
 	leaves  []*leafReader
+	filled  []*leafReader // those of the leaves that have a value in the group that is being read
 	maps    []*mapReader
 	groups  []parquet.RowGroup // that have not been started
 	left    int64              // rows of the group that is being read
@@ -146,7 +147,7 @@ func (r *rowReader[T]) read(row *T) (err error) {
 	}
 	r.left--
 	*row = r.blank
-	for _, leaf := range r.leaves {
+	for _, leaf := range r.filled {
 		column := &r.columns[leaf.place]
 		if err := leaf.read(column.Field(row)); err != nil {
 			return fmt.Errorf("its column %s: %w", column.Name, err)
@@ -171,6 +172,10 @@ func (r *rowReader[T]) startGroup() error {
 		leaf.values = parquet.NewColumnChunkValueReader(chunks[leaf.index])
 	}
 	r.left = r.groups[0].NumRows()
+	r.filled = slices.DeleteFunc(slices.Clone(r.leaves), func(leaf *leafReader) bool {
+		chunk, inFile := chunks[leaf.index].(*parquet.FileColumnChunk)
+		return inFile && !leaf.isList && chunk.NullCount() == r.left
+	})
 	r.groups = r.groups[1:]
 	return nil
 }
@@ -216,12 +221,16 @@ func newLeafReader(column *parquet.Column, place int, field event.Value) (*leafR
 
 // read sets a field to the next row's value, or to its list of them.
 func (l *leafReader) read(field event.Value) error {
-	return l.each(func(value parquet.Value) error {
+	visit := func(value parquet.Value) error {
 		if value.IsNull() {
 			return nil
 		}
 		return l.set(field, value)
-	})
+	}
+	if l.isList || len(l.unread) == 0 {
+		return l.each(visit)
+	}
+	return visit(shift(&l.unread))
 }
 
 // each visits the next row's values. A null stands for a list that has none.

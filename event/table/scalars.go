@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/parquet-go/parquet-go/encoding/rle"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -40,7 +39,7 @@ func (s *scalars[V]) add(values []V) {
 	}
 }
 
-func (s *scalars[V]) appendPage(b []byte, buffers *pageBuffers) (_ []byte, _ parquet.Encoding, err error) {
+func (s *scalars[V]) appendPage(b []byte, maker *pageMaker) ([]byte, parquet.Encoding, error) {
 	if !s.isPlain && !s.dictionary.pays(s.indexed) {
 		s.turnPlain()
 	}
@@ -51,9 +50,9 @@ func (s *scalars[V]) appendPage(b []byte, buffers *pageBuffers) (_ []byte, _ par
 	if s.indexed == 0 { // Some readers refuse an empty dictionary.
 		return b, parquet.Encodings.Plain, nil
 	}
-	buffers.runs, err = new(rle.DictionaryEncoding).EncodeInt32(buffers.runs, s.indexes)
+	b, err := maker.appendIndexes(b, s.indexes)
 	s.indexes, s.isNeeded = s.indexes[:0], true
-	return append(b, buffers.runs...), parquet.Encodings.RLEDict, err
+	return b, parquet.Encodings.RLEDict, err
 }
 
 func (s *scalars[V]) turnPlain() {
@@ -117,7 +116,7 @@ func (s *booleans) add(values []int64) {
 	s.ofChunk.stretch(values)
 }
 
-func (s *booleans) appendPage(b []byte, _ *pageBuffers) ([]byte, parquet.Encoding, error) {
+func (s *booleans) appendPage(b []byte, _ *pageMaker) ([]byte, parquet.Encoding, error) {
 	b, s.bits, s.count = append(b, s.bits...), s.bits[:0], 0
 	return b, parquet.Encodings.Plain, nil
 }
@@ -139,7 +138,7 @@ type hexIDs struct {
 
 func (s *hexIDs) add(ids []event.ID) { s.ids = append(s.ids, ids...) }
 
-func (s *hexIDs) appendPage(b []byte, _ *pageBuffers) ([]byte, parquet.Encoding, error) {
+func (s *hexIDs) appendPage(b []byte, _ *pageMaker) ([]byte, parquet.Encoding, error) {
 	for i := range s.ids {
 		id := s.ids[i][:]
 		b = hex.AppendEncode(binary.LittleEndian.AppendUint32(b, uint32(hex.EncodedLen(len(id)))), id)

@@ -15,7 +15,7 @@ const (
 	// compactAt files of one month and source, with row counts of one magnitude, become one.
 	compactAt = 10
 	// smallBytes is the size from which a file is left as it is.
-	smallBytes = 16 << 20
+	smallBytes = 8 << 20
 	// smallHotRows is that size for a file that was lately written for a revision.
 	smallHotRows = 1000
 )
@@ -47,7 +47,7 @@ func (t *Table) compactionGroups() (groups [][]*addFile) {
 }
 
 func (t *Table) isWorthMerging(f *addFile) bool {
-	if !isOurs(f.Path) || strings.HasSuffix(f.Path, wideSuffix) {
+	if !isOurs(f.Path) || strings.Contains(path.Base(f.Path), wideMark) {
 		return false
 	}
 	if t.isHot(f) {

@@ -10,7 +10,11 @@ import (
 	"github.com/tipstream/tipstream/event/table"
 )
 
-const dataPrefix, dataSuffix = "rides-", ".snappy.parquet"
+const (
+	dataPrefix, dataSuffix = "rides-", ".zstd.parquet"
+	// formerSuffix ends the names that earlier releases gave.
+	formerSuffix = ".snappy.parquet"
+)
 
 func isInPartition(name string) bool { return strings.HasPrefix(name, partitionColumns[0]+"=") }
 
@@ -18,7 +22,7 @@ func isInPartition(name string) bool { return strings.HasPrefix(name, partitionC
 func isOurs(name string) bool {
 	return isInPartition(name) &&
 		strings.HasPrefix(path.Base(name), dataPrefix) &&
-		strings.HasSuffix(name, dataSuffix)
+		(strings.HasSuffix(name, dataSuffix) || strings.HasSuffix(name, formerSuffix))
 }
 
 // dataFile is a Parquet file that is being written.

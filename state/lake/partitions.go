@@ -9,7 +9,7 @@ import (
 const (
 	// mostOpen bounds memory: an open file holds a row group.
 	mostOpen = 4
-	// fileRows makes files of about 100 MB.
+	// fileRows makes files of about 75 MB.
 	fileRows = 1_000_000
 	// spillRows rides of a month are worth a file, even if another must be closed for it.
 	spillRows = 100_000

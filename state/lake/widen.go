@@ -12,9 +12,9 @@ import (
 	"github.com/tipstream/tipstream/state/storage"
 )
 
-// wideSuffix ends the name of a file of ours that also has columns which we do not know.
+// wideMark is before the suffix in the name of a file of ours that also has columns which we do not know.
 // Compaction would lose those, and leaves it alone.
-const wideSuffix = ".wide" + dataSuffix
+const wideMark = ".wide"
 
 // keepOtherColumns gives the pieces of a file its columns that are not ours, such as a user may add.
 func (t *Table) keepOtherColumns(original *addFile, pieces []*addFile, own ownSet, dropped sieve) error {
@@ -58,13 +58,13 @@ func (t *Table) widen(piece *addFile, source *rowSource, others parquet.Group) e
 	narrow.pick(ours, wide)
 	source.pick(others, wide)
 
-	piece.Path = strings.TrimSuffix(piece.Path, dataSuffix) + wideSuffix
+	piece.Path = strings.TrimSuffix(piece.Path, dataSuffix) + wideMark + dataSuffix
 	file, err := t.startFile(t.filePath(piece.Path))
 	if err != nil {
 		return err
 	}
 	defer file.abort()
-	writer := parquet.NewGenericWriter[any](file, wide, parquet.Compression(&parquet.Snappy))
+	writer := parquet.NewGenericWriter[any](file, wide, parquet.Compression(&parquet.Zstd))
 	if err := zipRows(writer, narrow, source); err != nil {
 		return err
 	}
