@@ -121,13 +121,11 @@ func (t *table) hasFreshTimers() bool {
 // ones, which in a healthy stream are nearly all those of halves.
 func (t *table) paginate(name queueName) {
 	q := &t.queues[name]
-	var held []timer
-	for i := range q.fresh {
-		if e := t.fresh.find(q.fresh[i].id); e != nil && q.fresh[i].heldBy(e, name) {
-			held = append(held, q.fresh[i])
-		}
-	}
-	for page := range slices.Chunk(held, timersInPage) {
+	held := slices.DeleteFunc(q.fresh, func(set timer) bool {
+		e := t.fresh.find(set.id)
+		return e == nil || !set.heldBy(e, name)
+	})
+	for page := range slices.Chunk(slices.Clone(held), timersInPage) {
 		t.fresh.setPage(pageKey{name, q.next}, page)
 		q.next++
 	}

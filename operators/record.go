@@ -81,11 +81,22 @@ func (p *Packer) SetEvent(side event.Side, r *Record, read *decode.Event, fault 
 
 // Set gives a record one half of a ride.
 func (p *Packer) Set(side event.Side, r *Record, ride *event.Ride) {
-	key := &ride.Trip.Key
+	r.SetPacked(side, ride, keyIn(ride, side).ID(), p.pack(side, ride))
+}
+
+// SetPacked is [Packer.Set] for a caller that has the ride's id and the packed half already.
+func (r *Record) SetPacked(side event.Side, ride *event.Ride, id event.ID, half string) {
+	r.id, r.pickup, r.packed = id, keyedPickup(keyIn(ride, side)), half
 	if side == event.Fares {
-		key, r.tipped, r.tipOnly = &ride.Fare.Key, ride.Fare.Tip.Valid, !ride.Fare.Amount.Valid
+		r.tipped, r.tipOnly = ride.Fare.Tip.Valid, !ride.Fare.Amount.Valid
 	}
-	r.id, r.pickup, r.packed = key.ID(), keyedPickup(key), p.pack(side, ride)
+}
+
+func keyIn(ride *event.Ride, side event.Side) *event.Key {
+	if side == event.Trips {
+		return &ride.Trip.Key
+	}
+	return &ride.Fare.Key
 }
 
 func (p *Packer) pack(side event.Side, ride *event.Ride) string {

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bufio"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -108,15 +109,19 @@ func (t *tables) copyTo(to io.Writer, table Content) (diskErr, writeErr error) {
 type draft struct {
 	tables  *tables
 	path    string
-	file    vfs.File // nil if it could not be made
+	file    vfs.File      // nil if it could not be made
+	buffer  *bufio.Writer // of the file
 	written *digest
 }
+
+// draftBufferBytes spares a system call for each of Pebble's blocks.
+const draftBufferBytes = 128 << 10
 
 func (t *tables) newDraft() *draft {
 	d := &draft{tables: t, path: t.disk.PathJoin(t.dir, rand.Text()+".draft"), written: newDigest()}
 	file, err := t.disk.Create(d.path, vfs.WriteCategoryUnspecified)
 	if d.check(err) {
-		d.file = file
+		d.file, d.buffer = file, bufio.NewWriterSize(file, draftBufferBytes)
 	}
 	return d
 }
@@ -124,7 +129,7 @@ func (t *tables) newDraft() *draft {
 func (d *draft) Write(data []byte) (int, error) {
 	_, _ = d.written.Write(data) // A hash cannot fail.
 	if d.file != nil {
-		if _, err := d.file.Write(data); !d.check(err) {
+		if _, err := d.buffer.Write(data); !d.check(err) {
 			d.discard()
 		}
 	}
@@ -133,6 +138,9 @@ func (d *draft) Write(data []byte) (int, error) {
 
 // finish makes a table of the draft, which the caller then holds.
 func (d *draft) finish() Content {
+	if d.file != nil && !d.check(d.buffer.Flush()) {
+		d.discard()
+	}
 	t, table := d.tables, d.written.content()
 	t.mu.Lock()
 	defer t.mu.Unlock()
