@@ -18,7 +18,7 @@ import (
 const (
 	// fetchBytes is shared among a task's lanes. About three fetches of each are
 	// in memory at once: one being joined, one ready, and one being decoded.
-	fetchBytes    = 4 << 20
+	fetchBytes    = 2 << 20
 	minFetchBytes = 64 << 10
 )
 
