@@ -120,11 +120,13 @@ func (w *worker) advance(tripsEnd, faresEnd int64, tutor *operators.Tutor) {
 		w.operators.Feed(event.Lane{Side: side}, w.batches[side])
 	}
 	w.operators.EndReplay(history, []event.Position{position(event.Trips, tripsEnd), position(event.Fares, faresEnd)})
+	steps := math.MaxInt
 	if tutor != nil {
+		steps = 1 // Each ride may change the model, and a longer advance scores ahead of what it emits.
 		w.operators.Model = tutor.Learner.Model()
 	}
 	rejected := map[[2]int]bool{}
-	w.operators.Advance(math.MaxInt, func(out *operators.Output) {
+	keep := func(out *operators.Output) {
 		switch {
 		case w.outcomes.err != nil:
 		case out.Kind == event.Rejected:
@@ -135,7 +137,10 @@ func (w *worker) advance(tripsEnd, faresEnd int64, tutor *operators.Tutor) {
 				w.operators.Model, w.outcomes.err = tutor.Scored(&out.Ride)
 			}
 		}
-	})
+	}
+	for more := true; more; {
+		more = w.operators.Advance(steps, keep) == steps
+	}
 	for _, side := range event.Sides {
 		w.batches[side].Records, w.origins[side] = w.batches[side].Records[:0], w.origins[side][:0]
 	}
