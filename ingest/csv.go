@@ -130,7 +130,7 @@ func (in *csvReader) next(r *record) bool {
 
 func (in *csvReader) split(line string, cells []string) ([]string, error) {
 	if !strings.Contains(line, `"`) {
-		return slices.AppendSeq(cells, strings.SplitSeq(line, string(in.delimiter))), nil
+		return splitPlain(line, byte(in.delimiter), cells), nil
 	}
 	in.quoted.Reset(strings.NewReader(strings.TrimRight(line, " ")))
 	reader := csv.NewReader(&in.quoted)
@@ -140,6 +140,17 @@ func (in *csvReader) split(line string, cells []string) ([]string, error) {
 		return nil, fmt.Errorf("column %d: %w", parse.Column, parse.Err)
 	}
 	return cells, err
+}
+
+// splitPlain appends the cells of a line that has no quotes.
+func splitPlain(line string, delimiter byte, cells []string) []string {
+	for {
+		end := strings.IndexByte(line, delimiter)
+		if end < 0 {
+			return append(cells, line)
+		}
+		cells, line = append(cells, line[:end]), line[end+1:]
+	}
 }
 
 // lines reads lines of bounded length, whatever ends them.

@@ -101,13 +101,14 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 		return err
 	}
 	var few sample
+	sampled := false
 	scorer := batch.Scorer{
 		Inputs:      inputs.Inputs,
 		Atlas:       reference,
 		Model:       chosen,
 		Policy:      model.Policy{Teaching: flags.teaching},
 		Force:       flags.force,
-		Scored:      func(ride *event.Prediction) { few.offer(ride) },
+		Scored:      func(ride *event.Prediction) { sampled = sampled || few.offer(ride) },
 		KeepBadRows: inputs.keepRejects,
 		Notef:       a.notef,
 	}
@@ -117,7 +118,7 @@ func (a *app) score(ctx context.Context, flags scoreFlags, arguments []string) e
 		if written, err = scorer.Score(ctx, out.Write); err != nil {
 			return err
 		}
-		scorer.Scored = func(*event.Prediction) {} // The sample has had them.
+		sampled = true // The sample has had them.
 	}
 	var load batch.Load
 	if toLake {

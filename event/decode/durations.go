@@ -80,7 +80,7 @@ func (v *Values) unitOfFile() float64 {
 	}
 	v.durations.rehearsed = true
 	trial := *v
-	trial.Rehearse, trial.buffer, trial.durations = nil, nil, durations{}
+	trial.Rehearse, trial.durations = nil, durations{}
 	v.Rehearse(&trial)
 
 	all := trial.durations.against

@@ -117,8 +117,7 @@ var spacing = strings.NewReplacer(", ", " ", "  ", " ", "\u202f", " ", "\u00a0",
 
 // clock reads a time, and says whether it was labelled with a zone. If not, it is in UTC.
 func (v *Values) clock(cell string) (clock time.Time, labelled bool, err error) {
-	v.buffer = append(v.buffer[:0], cell...)
-	if clock, labelled, ok := event.ParseClock(v.buffer); ok {
+	if clock, labelled, ok := event.ParseClock(bytesOf(cell)); ok {
 		return clock, labelled, nil
 	}
 	if clock, labelled, ok := v.numericClock(cell); ok {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unsafe"
 
 	"github.com/tipstream/tipstream/event"
 )
@@ -29,7 +30,6 @@ type Values struct {
 	dateOrder   func(cell string) DateOrder
 	decimalMark func() byte
 	lastLayout  int // the one that fitted last
-	buffer      []byte
 	durations   durations
 	meridian    *float64 // see isLongitude
 }
@@ -78,10 +78,6 @@ func Set[T any](v *Values, column *event.Column[T], row *T, cell string) error {
 	if isNull(cell) && (v.inFile || isNaN(cell) || !isKey(column.Name) || column.Name == rideID) {
 		return nil
 	}
-	set := func(text string) error {
-		v.buffer = append(v.buffer[:0], text...)
-		return column.Set(row, v.buffer)
-	}
 	switch field := column.Field(row).(type) {
 	case *event.Text:
 		if isKey(column.Name) {
@@ -90,7 +86,7 @@ func Set[T any](v *Values, column *event.Column[T], row *T, cell string) error {
 		if !v.inFile && strings.HasPrefix(cell, "[") && json.Valid([]byte(cell)) {
 			return &event.FieldError{Column: column.Name, Err: errors.New("an array is not a single value")}
 		}
-		return set(cell)
+		return column.Set(row, bytesOf(cell))
 	case *event.Time:
 		clock, labelled, err := v.clock(cell)
 		if err != nil {
@@ -103,18 +99,21 @@ func Set[T any](v *Values, column *event.Column[T], row *T, cell string) error {
 		*field = stamp.reading(v.times)
 		return nil
 	default:
-		if couldBeGrouped(cell) && v.decimalMark() == ',' || set(cell) != nil {
-			if plain, ok := v.plainNumber(cell); ok {
-				return set(plain)
-			}
-			if code, ok := event.NumberOfLabel(column.Name, cell); ok {
-				return set(code)
-			}
-			return set(cell)
+		mayBeGrouped := couldBeGrouped(cell) && v.decimalMark() == ','
+		if !mayBeGrouped && field.Parse(bytesOf(cell)) == nil {
+			return nil
 		}
-		return nil
+		if plain, ok := v.plainNumber(cell); ok {
+			cell = plain
+		} else if code, ok := event.NumberOfLabel(column.Name, cell); ok {
+			cell = code
+		}
+		return column.Set(row, bytesOf(cell))
 	}
 }
+
+// bytesOf returns a cell for a parser, which only reads it and keeps none of it.
+func bytesOf(cell string) []byte { return unsafe.Slice(unsafe.StringData(cell), len(cell)) }
 
 // setOrFlag is [Set], except that a bad value in an optional code only marks the ride.
 func (v *Values) setOrFlag(c *column, ride *event.Ride, cell string) error {
