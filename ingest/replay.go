@@ -27,11 +27,18 @@ type Replayer struct {
 	// Speed is the seconds of pickup time to a second, or 0 for flat out.
 	Speed    float64
 	Progress func(Progress)
+	// Saw, if set, is shown every row in order, whether or not it is sent.
+	Saw func(*Row) error
+	// Throttle, if set, is called after each chunk, and returns when Kafka should have more.
+	Throttle func(context.Context) error
 }
 
 // Send carries out a plan, and marks its replay finished.
 func (r *Replayer) Send(ctx context.Context, sorted *Sorted, plan *Plan) error {
 	replay := plan.Replay
+	if replay == nil {
+		return r.showOnly(sorted)
+	}
 	arrived, err := r.begin(ctx, replay)
 	if err != nil {
 		return err
@@ -45,16 +52,24 @@ func (r *Replayer) Send(ctx context.Context, sorted *Sorted, plan *Plan) error {
 		out := chunker{ctx: stagesCtx, chunks: chunks}
 		pace := pacer{speed: r.Speed}
 		number := int64(-1)
-		for half, err := range sorted.Halves(plan) {
+		for row, err := range sorted.Rows() {
+			if err == nil && r.Saw != nil {
+				err = r.Saw(row)
+			}
 			if err != nil {
 				return err
 			}
-			if number++; number < surelySent || arrived[number] {
-				continue
-			}
-			place := broker.ReplayRow{Replay: replay.ID, Number: number}
-			if err := out.add(half.Row, half.Side, place, pace.wait(half.due)); err != nil {
-				return err
+			for _, side := range event.Sides {
+				if !row.Holds[side] || plan.Skipped[row.Source] != "" {
+					continue
+				}
+				if number++; number < surelySent || arrived[number] {
+					continue
+				}
+				place := broker.ReplayRow{Replay: replay.ID, Number: number}
+				if err := out.add(row, side, place, pace.wait(row.due)); err != nil {
+					return err
+				}
 			}
 		}
 		return out.flush()
@@ -64,6 +79,22 @@ func (r *Replayer) Send(ctx context.Context, sorted *Sorted, plan *Plan) error {
 	}
 	replay.Finished, replay.Sent = time.Now(), replay.Trips+replay.Fares
 	return r.record(ctx, replay)
+}
+
+// showOnly is for files that have all been sent before.
+func (r *Replayer) showOnly(sorted *Sorted) error {
+	if r.Saw == nil {
+		return nil
+	}
+	for row, err := range sorted.Rows() {
+		if err != nil {
+			return err
+		}
+		if err := r.Saw(row); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // begin registers a new replay or, for one that was interrupted, returns the
@@ -125,6 +156,11 @@ func (r *Replayer) publish(ctx context.Context, replay *broker.Replay, chunks <-
 				return err
 			}
 			noted = time.Now()
+		}
+		if r.Throttle != nil {
+			if err := r.Throttle(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

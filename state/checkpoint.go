@@ -78,9 +78,26 @@ func (c *Claim) Forget(ctx context.Context, newest int) error {
 	return c.update(ctx, func(record *Shard) { record.Checkpoints, record.Status = record.Checkpoints[newest:], nil })
 }
 
-// thin chooses the checkpoints to keep: the newest, the one before in case that
-// is damaged, older ones in case the stream loses its tail, and the newest whose
-// output is all in the sinks, in case the stream is lost.
+// essential returns the indexes of the checkpoints that are always kept: the newest, the one before in case
+// that is damaged, and the newest whose output is all in the sinks, in case the stream is lost. Some may be -1.
+func essential(all []Checkpoint, sunk uint64) []int {
+	before := slices.IndexFunc(all, func(c Checkpoint) bool { return !c.sameState(&all[0]) })
+	safe := slices.IndexFunc(all, func(c Checkpoint) bool { return c.Stream == all[0].Stream && c.LastOutput <= sunk })
+	return []int{0, before, safe}
+}
+
+// fewest keeps only the essential checkpoints, for a stream that cannot lose its tail.
+func fewest(all []Checkpoint, sunk uint64) (kept []Checkpoint) {
+	needed := essential(all, sunk)
+	for i, c := range all {
+		if slices.Contains(needed, i) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}
+
+// thin keeps the essential checkpoints, and older ones in case the stream loses its tail.
 //
 // The older ones include those on each side of a change of stream or topics. To go
 // further back across that would repeat output, or need records that are gone.
@@ -88,8 +105,7 @@ func thin(all []Checkpoint, sunk uint64) (kept []Checkpoint) {
 	changesAfter := func(i int) bool {
 		return i > 0 && i < len(all) && (all[i].Stream != all[i-1].Stream || all[i].Topics != all[i-1].Topics)
 	}
-	safe := slices.IndexFunc(all, func(c Checkpoint) bool { return c.Stream == all[0].Stream && c.LastOutput <= sunk })
-	before := slices.IndexFunc(all, func(c Checkpoint) bool { return !c.sameState(&all[0]) })
+	needed := essential(all, sunk)
 	var anchor time.Time
 	for i, c := range slices.Backward(all) {
 		inReach := i == 0 || all[0].Taken.Sub(all[i-1].Taken) < horizon
@@ -97,7 +113,7 @@ func thin(all []Checkpoint, sunk uint64) (kept []Checkpoint) {
 		if spaced {
 			anchor = c.Taken
 		}
-		if spaced || i == 0 || i == before || i == safe {
+		if spaced || slices.Contains(needed, i) {
 			kept = append(kept, c)
 		}
 	}

@@ -59,8 +59,16 @@ func (c *Claim) Save(
 }
 
 func (c *Claim) makeCurrent(ctx context.Context, checkpoint Checkpoint, sunk uint64) error {
+	choose := thin
+	if c.store.Sync != nil {
+		// Whichever record a power cut leaves, this one or the last, its newest checkpoint is then whole.
+		if err := c.store.Sync(); err != nil {
+			return err
+		}
+		choose = fewest
+	}
 	return c.update(ctx, func(record *Shard) {
-		record.Checkpoints = thin(append([]Checkpoint{checkpoint}, record.Checkpoints...), sunk)
+		record.Checkpoints = choose(append([]Checkpoint{checkpoint}, record.Checkpoints...), sunk)
 	})
 }
 

@@ -30,6 +30,9 @@ var (
 type Store struct {
 	// Layout is how the pipeline was made.
 	Layout Layout
+	// Sync, if set, makes what NATS has acknowledged last through a power cut. It is called for each
+	// checkpoint, and then no older ones are kept against that.
+	Sync func() error
 
 	name    string
 	js      jetstream.JetStream

@@ -63,6 +63,8 @@ func (t *task) takeCheckpoint(changed bool) (*pendingCheckpoint, error) {
 
 // beginCheckpoint returns the checkpoint that is to follow the next batch.
 func (t *task) beginCheckpoint(ctx context.Context, changed bool) (*pendingCheckpoint, error) {
+	// Only a whole checkpoint takes the place of the one before, which holds the stream back.
+	changed = changed || t.retention.Trimmer.CheckpointUrgent()
 	if t.output.writer.Marker() <= t.retention.Wanted() {
 		if err := t.output.writer.RenewMarker(ctx); err != nil {
 			return nil, err

@@ -49,6 +49,8 @@ type Config struct {
 	OmitNulls bool
 	// Input, if set, is a Kafka that the worker keeps within a cap of its own.
 	Input retention.Input
+	// Trimming is for embedded brokers.
+	Trimming Trimming
 	// Model, if set, serves whatever is promoted or learned.
 	Model *model.Model
 	// Learn chooses the settled rides that teach the model.

@@ -170,8 +170,10 @@ func (w *Worker) followModels(ctx context.Context) error {
 }
 
 func (w *Worker) setUpRetention(ctx context.Context) (err error) {
+	w.trimmer = w.newTrimmer()
 	w.retention = &retention.Keeper{
 		Stream: w.outlog, Input: w.config.Input, Needs: w.needs, Drops: w.leads.Load, Log: w.config.Log,
+		Trimmer: w.trimmer,
 	}
 	if wanted := w.config.MaxStreamBytes; wanted > 0 {
 		if w.retention.MaxBytes, err = w.NATS.StreamCapWithin(ctx, wanted); err != nil {

@@ -37,7 +37,7 @@ func (w *Worker) addFeed(name string, shard int, s sink.Sink, every time.Duratio
 	record := &sinkRecord{name: name, shard: shard, worker: w.name, guard: w.guard, store: w.store, log: log}
 	follower := &sink.Follower{
 		Name: sinkTitle(name), Sink: s, Shard: shard, Shards: w.store.Layout.Shards,
-		NATS: w.NATS, Every: every, Urgent: w.retention.Urgent,
+		NATS: w.NATS, Every: every, Urgent: w.retention.SinksUrgent,
 		Handover: sink.NewHandover(s), Record: record, Log: log,
 		Source: w.sinkSource,
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/tipstream/tipstream/state/local"
 )
 
 // shardDir returns the folder in which a shard keeps the rides that are not in memory.
@@ -22,4 +24,10 @@ func (w *Worker) makeStateDir() (err error) {
 		return fmt.Errorf("the worker needs a folder on a local disk for its rides: %w; name one with --state-dir", err)
 	}
 	return nil
+}
+
+// DropCache removes the worker's own copy of its rides, which the next start fetches from the checkpoints.
+// Call it after Run has returned.
+func (w *Worker) DropCache() {
+	_ = local.RemoveStores(filepath.Join(w.config.StateDir, w.NATS.Name)) // What is left only takes room.
 }

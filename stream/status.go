@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
@@ -19,6 +22,8 @@ import (
 type Pipeline struct {
 	Kafka *broker.Kafka
 	NATS  *broker.NATS
+	// StoredEnds, if set, gives the ends of a topic's partitions in place of a Kafka that is stopped.
+	StoredEnds func(topic string) (map[int32]int64, error)
 
 	store   *state.Store
 	replays *broker.Replays
@@ -90,7 +95,9 @@ type shardStatus struct {
 type Status struct {
 	operators.Ledger
 	// Lag is the number of offsets in Kafka that have yet to be read.
-	Lag        int64                `json:"lag"`
+	Lag int64 `json:"lag"`
+	// Dropped is the number of messages that have gone from the start of the output stream.
+	Dropped    uint64               `json:"dropped_messages,omitempty"`
 	Remembered operators.Remembered `json:"remembered"`
 	Model      string               `json:"model"`
 	Accuracy   operators.Accuracies `json:"accuracy"`
@@ -156,18 +163,39 @@ func (p *Pipeline) Counts(ctx context.Context) (*Status, error) {
 	if status.Incidents, err = p.store.Incidents(ctx); err != nil {
 		return nil, err
 	}
-	if err := p.dialKafka(ctx); err != nil {
+	extent, err := p.NATS.Describe(ctx)
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, err
 	}
-	ends, err := p.Kafka.StableEnds(ctx)
+	status.Dropped = max(extent.First, 1) - 1
+	ends, err := p.stableEnds(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if p.Kafka.OneTopic() { // whose partitions each have two lanes
+	if topics := p.Topics(); topics[0] == topics[1] { // whose partitions each have two lanes
 		ends = slices.DeleteFunc(ends, func(end event.Position) bool { return end.Side == event.Trips })
 	}
 	status.Lag = unread(progress.Offsets, ends)
 	return status, nil
+}
+
+func (p *Pipeline) stableEnds(ctx context.Context) (ends []event.Position, err error) {
+	if p.StoredEnds == nil {
+		if err := p.dialKafka(ctx); err != nil {
+			return nil, err
+		}
+		return p.Kafka.StableEnds(ctx)
+	}
+	for _, side := range event.Sides {
+		stored, err := p.StoredEnds(p.Topics()[side])
+		if err != nil {
+			return nil, err
+		}
+		for partition, end := range stored {
+			ends = append(ends, event.Position{Lane: event.Lane{Side: side, Partition: partition}, Offset: end})
+		}
+	}
+	return ends, nil
 }
 
 // shards adds up what each shard has stored.
@@ -238,6 +266,9 @@ func unread(read, ends []event.Position) (count int64) {
 
 // Topics returns the topics that the pipeline reads.
 func (p *Pipeline) Topics() [2]string { return p.store.Layout.Topics }
+
+// HasForgotten reports whether a driver's rides have ever been removed.
+func (p *Pipeline) HasForgotten() bool { return p.store.Layout.Erased != state.StreamPlace{} }
 
 // Reading returns the pipeline's time zone, and what it joins on.
 func (p *Pipeline) Reading(ctx context.Context) (timeZone string, joinOn decode.JoinKey, err error) {

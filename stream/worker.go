@@ -42,6 +42,7 @@ type Worker struct {
 	outlog    outlog.Log
 	guard     *guard
 	retention *retention.Keeper
+	trimmer   *retention.Trimmer
 	feeds     []*feed
 	model     atomic.Pointer[model.Model]
 	models    *modelFollower // nil if the model is fixed
@@ -123,6 +124,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	learnerErr := learning.finish()
 	sinkErr := w.finishFeeds()
 	upkeepErr := upkeep.finish() // after the last commits
+	if err == nil {
+		w.trimOnceMore(context.WithoutCancel(ctx))
+	}
 	return cmp.Or(err, learnerErr, sinkErr, upkeepErr)
 }
 
@@ -136,6 +140,7 @@ func (w *Worker) runTerms(ctx context.Context, takeUpDuties func(*broker.Term)) 
 	defer stop(nil)
 	helpers.Go(func() { stop(w.guard.watch(ctx)) })
 	helpers.Go(func() { w.retention.Run(ctx) })
+	helpers.Go(func() { w.trimmer.Run(ctx) })
 	if w.models != nil {
 		helpers.Go(func() { w.models.run(ctx) })
 	}

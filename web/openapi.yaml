@@ -364,6 +364,7 @@ components:
         predictions: *count
         settled: *count
         lag: *count
+        dropped_messages: { type: integer, description: Messages that have gone from the start of the output stream. }
         remembered:
           <<: *closed
           description: Settled rides that can be revised, ids of older ones from files, and the size of all the state.

@@ -39,6 +39,8 @@ type app struct {
 	// file is the pipeline file, with the flags that overrule it.
 	file          config.File
 	pipelineFlags pipelineFlags
+	// kafkaIsStopped is set once the command has opened --data without starting the Kafka there.
+	kafkaIsStopped bool
 }
 
 func (a *app) addSharedFlags(flags *pflag.FlagSet) {

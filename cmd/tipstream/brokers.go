@@ -44,6 +44,7 @@ type needs int
 
 const (
 	bothBrokers needs = iota
+	kafkaEnds         // NATS, and the ends of the topics, which a stopped Kafka has in its folder
 	natsOnly
 	anyNATS // even a new one under --data
 )
@@ -52,7 +53,7 @@ const (
 // if they are stopped. With neither flag, any on the usual ports come first.
 func (a *app) withBrokers(needs needs, use func(broker.Config) error) error {
 	if a.brokers.NATS != "" {
-		if needs == bothBrokers && len(a.brokers.Kafka) == 0 && embedded.HasKafka(a.data) {
+		if (needs == bothBrokers || needs == kafkaEnds) && len(a.brokers.Kafka) == 0 && embedded.HasKafka(a.data) {
 			return a.withEmbedded(needs, use)
 		}
 		config, _ := a.clientBrokers() // It fails only if no broker is named.
@@ -90,11 +91,13 @@ func (a *app) withEmbedded(needs needs, use func(broker.Config) error) error {
 	if needs == bothBrokers && len(a.brokers.Kafka) == 0 {
 		own.KafkaListen = embedded.FreePort
 	}
+	embedded.CollectGarbageSooner()
 	brokers, err := embedded.Start(own)
 	if err != nil {
 		return err
 	}
 	defer brokers.Close()
+	a.kafkaIsStopped = own.KafkaListen == "" && len(a.brokers.Kafka) == 0
 	return use(a.brokersWith(brokers.Addresses))
 }
 
@@ -106,6 +109,9 @@ func (a *app) withPipeline(ctx context.Context, needs needs, use func(*stream.Pi
 			return err
 		}
 		defer pipeline.Close()
+		if a.kafkaIsStopped {
+			pipeline.StoredEnds = func(topic string) (map[int32]int64, error) { return embedded.StableEnds(a.data, topic) }
+		}
 		return use(pipeline)
 	})
 }

@@ -28,6 +28,7 @@ type processorFlags struct {
 	sinks                   []string
 	maxKafka                int64
 	kafkaInMemory           bool
+	wholeStream             bool // the embedded NATS is not trimmed
 }
 
 const defaultHTTP = "127.0.0.1:8080"
@@ -58,8 +59,10 @@ func (f *processorFlags) add(a *app, flags *pflag.FlagSet) {
 	if f.maxKafka = 16 << 30; f.kafkaInMemory {
 		f.maxKafka = 64 << 20
 	}
-	flags.Var(byteSize{&f.worker.MaxStreamBytes}, "max-stream-size", "the cap on the output stream, or 0")
-	flags.Var(byteSize{&f.maxKafka}, "max-kafka-size", "the cap on the embedded Kafka's log, or 0")
+	flags.Var(byteSize{&f.worker.MaxStreamBytes}, "max-stream-size",
+		"the cap on the output stream, or 0; without this flag, the embedded NATS keeps little that is in the lake")
+	flags.Var(byteSize{&f.maxKafka}, "max-kafka-size",
+		"the cap on the embedded Kafka's log, or 0; without this flag, it keeps little that has been processed")
 	flags.Var(acceptedChanges{&f.worker.Accept}, "accept",
 		"go on although these have changed: topics, compaction, group, lake, sinks or settings")
 	flags.BoolVar(&f.worker.OmitNulls, "omit-nulls", false, "leave null fields out of the rides that are published on NATS")
@@ -96,6 +99,9 @@ type processor struct {
 	config   broker.Config
 	embedded *embedded.Brokers
 	web      *web.Server // nil if it is off
+	lake     string      // "" if it is off
+	// dropsCache is set if the worker's state is in the folder that has its checkpoints too.
+	dropsCache bool
 	// running ends when the worker stops, for whatever reason.
 	running context.Context
 	stop    func() error
@@ -134,6 +140,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 		own.NATSListen = flags.natsListen
 	}
 	if own.KafkaListen+own.NATSListen != "" {
+		embedded.CollectGarbageSooner()
 		started, err := embedded.Start(own)
 		if err != nil {
 			return nil, err
@@ -152,9 +159,12 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	flags.worker.MappingDigest, flags.worker.FilesKeep = a.file.Digest(), len(a.file.Files.Keep) > 0
 	flags.worker.StateDir = a.stateDir(flags.worker.StateDir)
 	topics, _ := p.config.Resolve() // The names have been checked.
-	if disk := p.embedded.Disk(topics, target.Topics(flags.worker.Sinks)...); disk != nil {
+	disk := p.embedded.Disk(topics, target.Topics(flags.worker.Sinks)...)
+	if disk != nil {
 		flags.worker.Input = disk
 	}
+	flags.worker.Trimming = a.trimming(p.embedded, disk, flags.wholeStream)
+	p.lake, p.dropsCache = flags.worker.Lake, p.embedded.NATS != "" && !a.flags.Changed("state-dir")
 	if flags.worker.Atlas, err = a.readAtlas(ctx); err == nil {
 		p.Worker, err = stream.NewWorker(ctx, flags.worker)
 	}
@@ -181,6 +191,20 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	return p, nil
 }
 
+// trimming keeps each embedded broker small, unless the user has said how large it may be.
+func (a *app) trimming(brokers *embedded.Brokers, disk *embedded.Disk, wholeStream bool) (trimming stream.Trimming) {
+	if disk != nil && !a.flags.Changed("max-kafka-size") {
+		trimming.Input = disk
+	}
+	if brokers.NATS != "" && !a.flags.Changed("max-stream-size") && !wholeStream {
+		trimming.StreamBytes = embedded.KeptStreamBytes
+	}
+	if brokers.CanSyncNATS() {
+		trimming.SyncNATS = brokers.SyncNATS
+	}
+	return trimming
+}
+
 // listen starts HTTP. If the usual port is taken, as by another worker, it takes a free one.
 func (a *app) listen(flags processorFlags) (*web.Server, error) {
 	if flags.http == off {
@@ -203,6 +227,9 @@ func (a *app) listen(flags processorFlags) (*web.Server, error) {
 // close stops everything. The worker's failure, if any, explains err.
 func (p *processor) close(err error) error {
 	failure := p.stop()
+	if p.dropsCache {
+		p.DropCache()
+	}
 	p.release()
 	return cmp.Or(failure, err)
 }

@@ -89,6 +89,7 @@ func (a *app) run(ctx context.Context, flags runFlags, arguments []string) (err 
 			return usagef("--out is read from the stream at the end, so it cannot go with --max-stream-size")
 		}
 		flags.processor.worker.MaxStreamBytes = 0
+		flags.processor.wholeStream = inputs == nil // Only the rides of files can be picked out of the lake.
 	}
 
 	p, err := a.startProcessor(ctx, flags.processor)
@@ -145,6 +146,11 @@ func (a *app) runFiles(p *processor, inputs *files, flags runFlags, out *outTabl
 		return err
 	}
 	job := a.replayJob(p.config, inputs, flags.replay.speed)
+	job.Paced = p.embedded.Kafka != ""
+	if p.lake != "" {
+		job.Rides = &replay.Rides{}
+		defer job.Rides.Close()
+	}
 	plan, err := job.Send(ctx)
 	if err == nil {
 		err = job.Await(ctx, p.Pipeline, plan)
@@ -174,13 +180,25 @@ func (a *app) runFiles(p *processor, inputs *files, flags runFlags, out *outTabl
 		Recipe: batch.Recipe{Model: p.Model(), Atlas: p.Atlas(), OwnZones: plan.OwnZones},
 		Pinned: flags.processor.model != "",
 	}
-	if result.Sample, err = a.collect(ctx, collector, out); err != nil {
+	if p.lake != "" {
+		collector.Lake = &replay.Lake{
+			Address: p.lake, Rides: job.Rides, CaughtUp: p.AwaitLake, HasForgotten: p.HasForgotten(), Notef: a.notef,
+		}
+	}
+	release := p.HoldStream()
+	result.Sample, err = a.collect(ctx, collector, out)
+	release()
+	if err != nil {
 		return err
 	}
 	if err := inputs.StoreMarks(); err != nil { // Only now does --out have the rows too.
 		return err
 	}
-	return a.printSummary(result)
+	if err := a.printSummary(result); err != nil {
+		return err
+	}
+	p.Settle(ctx)
+	return nil
 }
 
 // collect writes the files' predictions to out, if that is set, and returns a few of them.

@@ -26,7 +26,9 @@ func (a *app) statusCommand() *cobra.Command {
   tipstream status --data tipstream-data --format json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withPipeline(cmd.Context(), bothBrokers, func(pipeline *stream.Pipeline) error { return a.printStatus(cmd.Context(), pipeline) })
+			return a.withPipeline(cmd.Context(), kafkaEnds, func(pipeline *stream.Pipeline) error {
+				return a.printStatus(cmd.Context(), pipeline)
+			})
 		},
 	}
 }
@@ -54,6 +56,9 @@ func (a *app) printStatus(ctx context.Context, pipeline *stream.Pipeline) error 
 			humanize.Comma(recent.Rejected), humanize.Comma(recent.Read), printable(recent.CommonestCause))
 	}
 	a.printLeftOut(status)
+	if status.Dropped > 0 {
+		fmt.Fprintf(a.stdout, "The stream has dropped its first %s messages.\n", humanize.Comma(int64(status.Dropped)))
+	}
 	a.printRemembered(status.Remembered)
 	printAccuracy(a.stdout, status.Accuracy)
 	if status.Recent.Rides > 0 {

@@ -57,6 +57,17 @@ func (a *app) subscribeCommand() *cobra.Command {
 	return cmd
 }
 
+// noteStart says so if a subscription has nothing to begin with, or cannot begin at the very start.
+func (a *app) noteStart(ctx context.Context, nats *broker.NATS, sub broker.Subscription) {
+	extent, _ := nats.Describe(ctx) // The subscription waits for a stream that is not there.
+	switch {
+	case extent.Last == 0 && a.format == formatTable:
+		a.notef("waiting for the first message of the pipeline %q", nats.Name)
+	case extent.First > 1 && !sub.FromNow:
+		a.notef("the stream has dropped its first %d messages; settled rides are still in the lake", extent.First-1)
+	}
+}
+
 func (a *app) subscribe(ctx context.Context, feed broker.Feed, sub broker.Subscription, count int) error {
 	brokers, err := a.clientBrokers()
 	if err != nil {
@@ -67,9 +78,7 @@ func (a *app) subscribe(ctx context.Context, feed broker.Feed, sub broker.Subscr
 		return err
 	}
 	defer nats.Close()
-	if last, err := nats.LastSequence(ctx); err == nil && last == 0 && a.format == formatTable {
-		a.notef("waiting for the first message of the pipeline %q", nats.Name)
-	}
+	a.noteStart(ctx, nats, sub)
 	out := bufio.NewWriterSize(a.stdout, 64<<10)
 	show := a.messagePrinter(out, feed)
 	var failure error

@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
 	"github.com/tipstream/tipstream/ingest"
 	"github.com/tipstream/tipstream/ingest/batch"
+	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/rejects"
 )
@@ -23,7 +25,14 @@ type Collector struct {
 	// Recipe is what the worker scores with. Pinned is set if the user named its model.
 	Recipe batch.Recipe
 	Pinned bool
+	// Lake is nil if the pipeline has none.
+	Lake *Lake
 }
+
+// visitor is shown a prediction, and the replay that it is of.
+type visitor func(event.ReplayID, *event.Prediction) (enough bool, err error)
+
+var errDropped = errors.New("the stream has dropped some of these predictions")
 
 // All passes every prediction to write. If some were made earlier, with another model or other
 // reference data, it returns a *[batch.MismatchError], and what was written must be discarded.
@@ -35,9 +44,8 @@ func (c *Collector) All(ctx context.Context, write func(*event.Prediction) error
 	if err != nil {
 		return err
 	}
-	if rides.dropped {
-		return errors.New("the stream has dropped some of these predictions, so --out was not written: " +
-			`"tipstream score" makes them again`)
+	if rides.dropped && c.Lake == nil {
+		return fmt.Errorf("%w, so %s", errDropped, scoreAgain)
 	}
 	return c.read(ctx, rides, func(ride *event.Prediction) (bool, error) { return false, write(ride) })
 }
@@ -51,20 +59,31 @@ func (c *Collector) Some(ctx context.Context, offer func(*event.Prediction) (eno
 	if err != nil {
 		return err
 	}
-	return c.read(ctx, rides, func(ride *event.Prediction) (bool, error) { return offer(ride), nil })
+	err = c.read(ctx, rides, func(ride *event.Prediction) (bool, error) { return offer(ride), nil })
+	if errors.Is(err, errDropped) || errors.Is(err, stream.ErrLakePaused) { // A few were only wished for.
+		return nil
+	}
+	return err
 }
 
 func (c *Collector) read(ctx context.Context, rides selection, visit func(*event.Prediction) (bool, error)) error {
 	earlier := newEarlierRides(c.Recipe, c.Pinned)
 	found := false
-	err := readPredictions(ctx, c.NATS, rides, func(replay event.ReplayID, ride *event.Prediction) (bool, error) {
+	fromLake := rides.dropped && c.Lake != nil
+	visitChecked := func(replay event.ReplayID, ride *event.Prediction) (bool, error) {
 		found = true
 		enough, err := visit(ride)
-		if err == nil && !c.isNew(replay) {
+		if err == nil && (fromLake || !c.isNew(replay)) { // The lake may have had a ride before its replay.
 			err = earlier.check(replay, ride)
 		}
 		return enough, err
-	})
+	}
+	var err error
+	if fromLake {
+		err = c.Lake.read(ctx, visitChecked)
+	} else {
+		err = readPredictions(ctx, c.NATS, rides, visitChecked)
+	}
 	if err != nil {
 		return err
 	}
@@ -87,10 +106,7 @@ func ReadStream(ctx context.Context, nats *broker.NATS, write func(*event.Predic
 	})
 }
 
-func readPredictions(
-	ctx context.Context, nats *broker.NATS, rides selection,
-	visit func(event.ReplayID, *event.Prediction) (enough bool, err error),
-) error {
+func readPredictions(ctx context.Context, nats *broker.NATS, rides selection, visit visitor) error {
 	var ride event.Prediction
 	span := broker.Span{Subject: nats.Subject(broker.Predictions), After: rides.after}
 	for message, err := range nats.Read(ctx, span) {
@@ -130,6 +146,14 @@ func (c *Collector) selectRides(ctx context.Context) (selection, error) {
 	if err != nil {
 		return selection{}, err
 	}
+	extent, err := nats.Describe(ctx)
+	if err != nil {
+		return selection{}, err
+	}
+	isDropped := func() bool { return extent.First > after+1 || first.Stream != "" && first.Stream != extent.ID }
+	if isDropped() {
+		return selection{after: after, wants: replayed, dropped: true}, nil
+	}
 	repeated, err := c.repeatedRides(ctx, after, replayed)
 	if err != nil {
 		return selection{}, err
@@ -137,14 +161,10 @@ func (c *Collector) selectRides(ctx context.Context) (selection, error) {
 	if len(repeated) > 0 {
 		after = 0
 	}
-	extent, err := nats.Describe(ctx)
-	if err != nil {
-		return selection{}, err
-	}
 	return selection{
 		after:   after,
 		wants:   func(origin broker.Origin) bool { return replayed(origin) || repeated[origin.Receipt.ID] },
-		dropped: extent.First > after+1 || first.Stream != "" && first.Stream != extent.ID,
+		dropped: isDropped(),
 	}, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 var errInterrupted = errors.New("interrupted: the same command goes on from there")
@@ -33,6 +35,10 @@ type Job struct {
 	Speed float64
 	// OneSide lets trips or fares go alone, to wait for partners that come another way.
 	OneSide bool
+	// Paced keeps the replay from getting far ahead of the workers, which must be running.
+	Paced bool
+	// Rides, if set, is told of every ride of the files.
+	Rides *Rides
 
 	// KeepBadRows is called once every bad row has been reported.
 	KeepBadRows func() error
@@ -44,7 +50,7 @@ type Job struct {
 func (j *Job) Send(ctx context.Context) (*ingest.Plan, error) {
 	pipeline, err := stream.Open(ctx, j.Brokers)
 	if errors.Is(err, state.ErrNoPipeline) {
-		return j.send(ctx, j.Brokers, func(*broker.Replay) bool { return false })
+		return j.send(ctx, j.Brokers, nil)
 	} else if err != nil {
 		return nil, err
 	}
@@ -56,10 +62,7 @@ func (j *Job) Send(ctx context.Context) (*ingest.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return j.send(ctx, brokers, func(replay *broker.Replay) bool {
-		left, err := pipeline.Backlog(ctx, replay)
-		return err == nil && left.Unread == 0 && left.Waiting == 0
-	})
+	return j.send(ctx, brokers, pipeline)
 }
 
 // checkReading refuses to read files in another way than the pipeline reads its events.
@@ -72,8 +75,8 @@ func (j *Job) checkReading(ctx context.Context, pipeline *stream.Pipeline) error
 		"give it the pipeline's --config or --time-zone", timeZone, joinOn, event.TimeZone(), j.JoinOn)
 }
 
-// send reaches the brokers before it reads the files, which may take long. For spent, see [ingest.Sorted.Plan].
-func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broker.Replay) bool) (*ingest.Plan, error) {
+// send reaches the brokers before it reads the files, which may take long. The pipeline is nil if it has never run.
+func (j *Job) send(ctx context.Context, brokers broker.Config, pipeline *stream.Pipeline) (*ingest.Plan, error) {
 	kafka, err := broker.DialKafka(ctx, brokers)
 	if err != nil {
 		return nil, err
@@ -90,6 +93,11 @@ func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broke
 	}
 	defer nats.Close()
 
+	if pipeline == nil { // A replay's record names the stream.
+		if _, err := (outlog.Log{NATS: nats}).Ensure(ctx); err != nil {
+			return nil, err
+		}
+	}
 	register, err := nats.Replays(ctx)
 	if err != nil {
 		return nil, err
@@ -109,9 +117,9 @@ func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broke
 		return nil, err
 	}
 
-	plan, err := j.plan(ctx, sorted, register, spent)
-	if err != nil || plan.Replay == nil {
-		return plan, err
+	plan, err := j.plan(ctx, sorted, register, pipeline)
+	if err != nil {
+		return nil, err
 	}
 	replayer := ingest.Replayer{
 		Publisher: publisher,
@@ -121,6 +129,13 @@ func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broke
 		Speed:     j.Speed,
 		Progress:  j.Inputs.Report,
 	}
+	if j.Rides != nil {
+		replays := replaysOfFiles(sorted, plan)
+		replayer.Saw = func(row *ingest.Row) error { return j.Rides.note(row, replays[row.Source]) }
+	}
+	if j.Paced && pipeline != nil {
+		replayer.Throttle = func(ctx context.Context) error { return awaitWorkers(ctx, kafka, pipeline) }
+	}
 	err = replayer.Send(ctx, sorted, plan)
 	if ctx.Err() != nil {
 		return nil, errInterrupted
@@ -128,6 +143,39 @@ func (j *Job) send(ctx context.Context, brokers broker.Config, spent func(*broke
 		return nil, fmt.Errorf("%w; the same command goes on from there", err)
 	}
 	return plan, nil
+}
+
+// replaysOfFiles returns a replay that has each file's rows.
+func replaysOfFiles(sorted *ingest.Sorted, plan *ingest.Plan) []event.ReplayID {
+	ids := make([]event.ReplayID, len(sorted.Files))
+	for i := range sorted.Files {
+		digest := sorted.Files[i].Digests()[0]
+		isTheFile := func(file broker.ReplayFile) bool { return slices.Contains(file.Digests, digest) }
+		for _, replay := range plan.Replays() {
+			if slices.ContainsFunc(replay.Files, isTheFile) {
+				ids[i] = replay.ID
+			}
+		}
+	}
+	return ids
+}
+
+// awaitWorkers returns once they have little left to read, but enough to stay busy until Kafka has more.
+func awaitWorkers(ctx context.Context, kafka *broker.Kafka, pipeline *stream.Pipeline) error {
+	const mostUnread = 100_000
+	ends, err := kafka.Ends(ctx)
+	if err != nil {
+		return err
+	}
+	for {
+		left, err := pipeline.Backlog(ctx, &broker.Replay{Offsets: ends})
+		if err != nil || left.Unread <= mostUnread {
+			return err
+		}
+		if err := broker.Pause(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
 }
 
 // takeNew asks the register whether the pipeline is still the one that had the last rows of each table.
@@ -156,13 +204,19 @@ func (j *Job) checkPairs(sorted *ingest.Sorted) error {
 }
 
 func (j *Job) plan(
-	ctx context.Context, sorted *ingest.Sorted, register *broker.Replays, spent func(*broker.Replay) bool,
+	ctx context.Context, sorted *ingest.Sorted, register *broker.Replays, pipeline *stream.Pipeline,
 ) (*ingest.Plan, error) {
 	earlier, err := register.List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := sorted.Plan(earlier, spent)
+	plan, err := sorted.Plan(earlier, func(replay *broker.Replay) (spent bool) {
+		if pipeline == nil {
+			return false
+		}
+		left, err := pipeline.Backlog(ctx, replay)
+		return err == nil && left.Unread == 0 && left.Waiting == 0
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -24,14 +24,8 @@ const bookmarkFormat = 1
 
 // CabBookmarks returns the keys of the durable subscriptions to one cab's rides. A key spells out its subject.
 func (n *NATS) CabBookmarks(ctx context.Context, medallion string) (keys []string, err error) {
-	bucket, err := n.JetStream.KeyValue(ctx, n.Stream()+"_BOOKMARKS")
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	all, err := bucket.Keys(ctx)
-	if err != nil && !errors.Is(err, jetstream.ErrNoKeysFound) {
+	_, all, err := n.bookmarks(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(all, func(key string) bool {
@@ -39,6 +33,21 @@ func (n *NATS) CabBookmarks(ctx context.Context, medallion string) (keys []strin
 			return strings.HasSuffix(key, bookmarkKey("", n.RideSubject(feed, medallion)))
 		})
 	}), nil
+}
+
+// bookmarks returns the keys of all durable subscriptions, and their bucket if there are any.
+func (n *NATS) bookmarks(ctx context.Context) (jetstream.KeyValue, []string, error) {
+	bucket, err := n.JetStream.KeyValue(ctx, n.Stream()+"_BOOKMARKS")
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		return nil, nil, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	keys, err := bucket.Keys(ctx)
+	if errors.Is(err, jetstream.ErrNoKeysFound) {
+		err = nil
+	}
+	return bucket, keys, err
 }
 
 // RemoveBookmark leaves no marker, as deleting the key would.

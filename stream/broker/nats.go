@@ -19,6 +19,8 @@ type NATS struct {
 	Config
 	JetStream jetstream.JetStream
 
+	streamSuffix string // see [NATS.KeptRejects]
+
 	mu        sync.Mutex
 	connected context.Context // ends when the connection breaks
 	broke     context.CancelFunc
@@ -81,6 +83,9 @@ func DialNATS(ctx context.Context, config Config) (*NATS, error) {
 
 // JetStreamRemedy says what to do about a NATS that has no JetStream.
 const JetStreamRemedy = "start it with --jetstream or, if JetStream is behind a leaf node, check --nats-domain"
+
+// Stream returns the name of the stream that it reads, which is the output stream unless it is a view of another.
+func (n *NATS) Stream() string { return n.Config.Stream() + n.streamSuffix }
 
 // Close releases the connection.
 func (n *NATS) Close() { n.JetStream.Conn().Close() }

@@ -83,6 +83,7 @@ func (n *NATS) read(ctx context.Context, span Span, yield func(Message, error) b
 	if err != nil {
 		return err
 	}
+	defer n.deleteConsumer(ctx, consumer)
 	messages, err := consumer.Messages(jetstream.PullMaxMessages(1000), jetstream.PullHeartbeat(time.Second))
 	if err != nil {
 		return err
@@ -129,6 +130,15 @@ func (n *NATS) read(ctx context.Context, span Span, yield func(Message, error) b
 				return err
 			}
 		}
+	}
+}
+
+// deleteConsumer does not leave one to expire, since until then it would seem to need the rest of the stream.
+func (n *NATS) deleteConsumer(ctx context.Context, consumer jetstream.Consumer) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
+	defer cancel()
+	if info := consumer.CachedInfo(); info != nil {
+		_ = n.JetStream.DeleteConsumer(ctx, n.Stream(), info.Name) // It expires anyway.
 	}
 }
 

@@ -26,6 +26,9 @@ var (
 	blobsRole  = &role{
 		holds: "checkpoints", suffix: "_CHECKPOINTS", subjectPrefix: "_tipstream.", subjectSuffix: ".checkpoints.>",
 	}
+	rejectsRole = &role{
+		holds: "older rejects", suffix: "_REJECTS", subjectPrefix: "_tipstream.", subjectSuffix: ".rejects",
+	}
 	modelsRole    = &role{holds: "models", prefix: "OBJ_", suffix: "_MODELS"}
 	servingRole   = &role{holds: "which model serves", prefix: "KV_", suffix: "_MODELS"}
 	replaysRole   = &role{holds: "the register of replays", prefix: "KV_", suffix: "_REPLAYS"}
@@ -33,7 +36,7 @@ var (
 	stateRole     = &role{holds: "the pipeline's state", prefix: "KV_", suffix: "_STATE"}
 
 	// roles are in the order of deletion. The state goes last, since it says what else is to go.
-	roles = []*role{outputRole, blobsRole, modelsRole, servingRole, replaysRole, bookmarksRole, stateRole}
+	roles = []*role{outputRole, rejectsRole, blobsRole, modelsRole, servingRole, replaysRole, bookmarksRole, stateRole}
 )
 
 // stream is a stream that is named like a pipeline's.

@@ -13,7 +13,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -55,6 +57,9 @@ type Brokers struct {
 	cluster *kfake.Cluster
 	closers []func()
 	failure writeFailure
+
+	syncing sync.Mutex
+	synced  time.Time // when the last sync of NATS began
 }
 
 // Start locks the folder and starts the brokers.
@@ -84,7 +89,7 @@ func Start(config Config) (_ *Brokers, err error) {
 		}
 	}
 	if config.NATSListen != "" {
-		if err := b.startNATS(filepath.Join(config.Dir, "nats"), config.NATSListen, config.NATSLogin); err != nil {
+		if err := b.startNATS(filepath.Join(config.Dir, natsFolder), config.NATSListen, config.NATSLogin); err != nil {
 			return nil, err
 		}
 	}
@@ -98,6 +103,15 @@ func Start(config Config) (_ *Brokers, err error) {
 	return b, nil
 }
 
+// CollectGarbageSooner is for a process that runs the brokers, and does nothing if GOGC is set. Most of
+// their heap is large buffers, which cost the collector little, and NATS frees its caches only when it runs.
+func CollectGarbageSooner() {
+	const percent = 30
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
+
 // Close stops the brokers and unlocks the folder.
 func (b *Brokers) Close() {
 	for _, closer := range slices.Backward(b.closers) {
@@ -109,16 +123,18 @@ func (b *Brokers) Close() {
 const (
 	lockFile    = "lock"
 	addressFile = "addresses.json"
+	kafkaFolder = "kafka"
+	natsFolder  = "nats"
 )
 
 // Exists reports whether brokers have ever run on a folder.
 func Exists(dir string) bool { return has(dir, lockFile) }
 
 // HasKafka reports whether a Kafka has ever run on a folder.
-func HasKafka(dir string) bool { return has(dir, "kafka") }
+func HasKafka(dir string) bool { return has(dir, kafkaFolder) }
 
 // HasNATS reports whether a NATS has ever run on a folder.
-func HasNATS(dir string) bool { return has(dir, "nats") }
+func HasNATS(dir string) bool { return has(dir, natsFolder) }
 
 func has(dir, name string) bool {
 	_, err := os.Stat(filepath.Join(dir, name))

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,7 +29,10 @@ func (b *Brokers) startKafka(config Config) error {
 	if !KafkaCanUseDisk && !config.KafkaInMemory {
 		return errors.New("on Windows the embedded Kafka cannot use the disk, so only the demo has it: name a Kafka with --kafka, or run the Linux build in WSL")
 	}
-	dir, login := filepath.Join(config.Dir, "kafka"), config.KafkaLogin
+	dir, login := filepath.Join(config.Dir, kafkaFolder), config.KafkaLogin
+	if err := prepareLog(config.Dir); err != nil {
+		return fmt.Errorf("starting Kafka on %s: %w", dir, err)
+	}
 	listener, err := listen(config.KafkaListen, "--kafka-listen", login.User != "" && login.Password != "", "--kafka-user and a password")
 	if err != nil {
 		return err
@@ -37,9 +42,11 @@ func (b *Brokers) startKafka(config Config) error {
 	if !config.KafkaInMemory {
 		options = append(options, kfake.DataDir(dir), kfake.SyncWrites())
 	}
-	if config.MaxKafkaBytes > 0 { // Disk is freed a whole segment at a time.
-		options = append(options, kfake.BrokerConfigs(map[string]string{"log.segment.bytes": strconv.FormatInt(min(config.MaxKafkaBytes/64+1, 1<<28), 10)}))
+	segment := int64(segmentBytes)
+	if config.MaxKafkaBytes > 0 {
+		segment = min(segment, config.MaxKafkaBytes/64+1)
 	}
+	options = append(options, kfake.BrokerConfigs(map[string]string{"log.segment.bytes": strconv.FormatInt(segment, 10)}))
 	if login.User != "" {
 		options = append(options, kfake.EnableSASL())
 		for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
@@ -81,7 +88,7 @@ func (l kafkaLog) Logf(level kfake.LogLevel, format string, args ...any) {
 }
 
 // Disk keeps the embedded Kafka within a cap. It has no retention of its own, as
-// that would drop what has not been read. It is not safe for concurrent use.
+// that would drop what has not been read. Crowded and Trim are not safe for concurrent use.
 type Disk struct {
 	cluster *kfake.Cluster
 	config  Config
@@ -90,6 +97,7 @@ type Disk struct {
 
 	sinkTopics []string
 	warned     bool // that they are losing their oldest records
+	trimming   sync.Once
 }
 
 // Disk returns the keeper of a pipeline's topics and of those of its sinks, or nil if there is no cap.
@@ -129,7 +137,7 @@ func (d *Disk) size() (size int64) {
 		}
 		return size
 	}
-	_ = filepath.WalkDir(filepath.Join(d.config.Dir, "kafka"), func(_ string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(filepath.Join(d.config.Dir, kafkaFolder), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			if info, err := entry.Info(); err == nil {
 				size += info.Size()
@@ -155,12 +163,56 @@ func (d *Disk) canShrink() bool {
 
 // Trim drops the records before some positions, and reports whether that made room.
 func (d *Disk) Trim(before []event.Position) bool {
-	for _, at := range before {
-		// The last record stays, since an empty partition would restart from offset 0.
-		if info := d.cluster.PartitionInfo(d.topics.Topic(at.Side), at.Partition); info != nil && info.HighWatermark > 0 {
-			_ = d.cluster.DeleteRecords(d.topics.Topic(at.Side), at.Partition, min(at.Offset, info.HighWatermark-1)) // It fails if they have gone already.
-		}
-	}
+	d.dropBefore(before, 0)
 	near, _ := d.Crowded()
 	return !near
+}
+
+// dropBefore keeps a share of each partition's records even so, and always the last: an empty partition
+// would restart from offset 0. It reports whether it dropped any.
+func (d *Disk) dropBefore(before []event.Position, keptShare float64) (dropped bool) {
+	for _, at := range before {
+		topic := d.topics.Topic(at.Side)
+		p := d.cluster.PartitionInfo(topic, at.Partition)
+		if p == nil {
+			continue
+		}
+		kept := max(1, int64(keptShare*float64(p.HighWatermark-p.LogStartOffset)))
+		if start := min(at.Offset, p.HighWatermark-kept); start > p.LogStartOffset {
+			_ = d.cluster.DeleteRecords(topic, at.Partition, start) // It fails if they have just gone.
+			dropped = true
+		}
+	}
+	return dropped
+}
+
+const (
+	// wholeBytes is the size up to which Release leaves a pipeline's topics whole.
+	wholeBytes = 96 << 20
+	// keptBytes is what it leaves of larger ones, for other consumers and for rejects that were cut short.
+	keptBytes = 16 << 20
+)
+
+// Oversize reports whether Release has anything to drop.
+func (d *Disk) Oversize() bool {
+	size, trimmed := d.inputSize()
+	return size > wholeBytes || trimmed && size > 2*keptBytes
+}
+
+func (d *Disk) inputSize() (size int64, trimmed bool) {
+	for _, p := range d.partitions() {
+		size += p.NumBytes
+		trimmed = trimmed || p.LogStartOffset > 0
+	}
+	return size, trimmed
+}
+
+// Release drops the records before some positions, but for the newest.
+func (d *Disk) Release(before []event.Position) {
+	if size, _ := d.inputSize(); size > keptBytes && d.dropBefore(before, keptBytes/float64(size)) {
+		d.trimming.Do(func() {
+			slog.Info("the embedded Kafka drops records that are checkpointed and in the lake and every sink; "+
+				"--max-kafka-size keeps more", "topics", d.topics.Topics())
+		})
+	}
 }

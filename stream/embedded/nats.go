@@ -10,6 +10,9 @@ import (
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
+// KeptStreamBytes is how much of the output that is in the lake the embedded NATS keeps by default.
+const KeptStreamBytes = 128 << 20
+
 func (b *Brokers) startNATS(dir, address string, login broker.NATSSecurity) error {
 	// The server opens its own port, and would report a failure only to its log.
 	probe, err := listen(address, "--nats-listen", login.Token != "" || login.User != "" && login.Password != "", "TIPSTREAM_NATS_TOKEN")

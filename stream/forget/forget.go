@@ -16,6 +16,7 @@ import (
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/state"
 	"github.com/tipstream/tipstream/stream"
+	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 // Job forgets one driver.
@@ -124,6 +125,10 @@ func (j *Job) clearPipeline(ctx context.Context, stopped *stream.Stopped) error 
 	if err := search.findOthers(ctx); err != nil {
 		return err
 	}
+	keptRejects, err := j.clearKeptRejects(ctx, search)
+	if err != nil {
+		return err
+	}
 	messages := search.messages()
 	if err := j.erase(ctx, stopped, rides, messages); err != nil {
 		return err
@@ -131,7 +136,7 @@ func (j *Job) clearPipeline(ctx context.Context, stopped *stream.Stopped) error 
 
 	output := "the stream " + nats.Stream()
 	j.cleared(output, int64(len(messages))-search.rejects, "predictions, settlements and revisions", "")
-	j.cleared(output, search.rejects, "rejects", "")
+	j.cleared(output, search.rejects+keptRejects, "rejects", "")
 	j.cleared("the state", held.Rides, "rides", "from every checkpoint and --state-dir; of a file's ride the id stays")
 	j.cleared("the state", held.Halves, "waiting trips and fares", "the ledger counts them as skipped")
 	if j.Driver.Medallion != "" {
@@ -145,6 +150,24 @@ func (j *Job) clearPipeline(ctx context.Context, stopped *stream.Stopped) error 
 		return err
 	}
 	return j.noteLeftovers(ctx, topics)
+}
+
+// clearKeptRejects repeats a finished search among the rejects that have outlasted the stream, and counts the driver's.
+func (j *Job) clearKeptRejects(ctx context.Context, finished *search) (int64, error) {
+	kept, err := j.Pipeline.NATS.KeptRejects(ctx)
+	if kept == nil {
+		return 0, err
+	}
+	search := *finished
+	search.nats, search.onlyRejects = kept, true
+	search.naming, search.others, search.rejects = nil, nil, 0
+	if err := search.findNaming(ctx); err != nil {
+		return 0, err
+	}
+	if err := search.findOthers(ctx); err != nil || !j.Remove {
+		return search.rejects, err
+	}
+	return search.rejects, outlog.Log{NATS: kept}.Erase(ctx, search.messages(), func() {})
 }
 
 func (j *Job) erase(

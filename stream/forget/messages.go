@@ -21,6 +21,8 @@ type search struct {
 	mentions mentions
 	records  *rejects.Reader
 	progress func(done, total int64)
+	// onlyRejects is set for the stream of rejects that were kept.
+	onlyRejects bool
 
 	// naming holds the messages that name the driver, and others the rest of those of the driver's rides.
 	naming, others []uint64
@@ -94,7 +96,7 @@ func (s *search) read(ctx context.Context, see func(*broker.Message, subject)) e
 		switch {
 		case err != nil:
 			return err
-		case message.Subject == rejected:
+		case message.Subject == rejected, s.onlyRejects:
 			see(&message, s.ofReject(ctx, &message))
 		case s.isRide(message.Subject):
 			see(&message, s.ofRide(&message))

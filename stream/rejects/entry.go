@@ -3,7 +3,6 @@
 package rejects
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -45,18 +44,14 @@ type Entries = iter.Seq2[Entry, error]
 // stream gains meanwhile, so it ends however busy the pipeline is.
 func FromStream(ctx context.Context, nats *broker.NATS, filter Filter) Entries {
 	return func(yield func(Entry, error) bool) {
-		end, errEnd := nats.LastSequence(ctx)
-		start, errStart := nats.LastBefore(ctx, filter.Since)
-		if err := cmp.Or(errEnd, errStart); err != nil {
+		start, err := nats.LastBefore(ctx, filter.Since)
+		if err != nil {
 			yield(Entry{}, err)
 			return
 		}
-		for message, err := range nats.Read(ctx, broker.Span{Subject: nats.Subject(broker.Rejects), After: start}) {
+		for message, err := range nats.ReadRejects(ctx, start) {
 			if err != nil {
 				yield(Entry{}, err)
-				return
-			}
-			if message.Sequence > end {
 				return
 			}
 			entry, ours := entryOf(&message)

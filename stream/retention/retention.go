@@ -2,7 +2,7 @@
 //
 // It drops only what no holder needs. When that is not enough it applies back pressure, and
 // says who holds the rest. The server's own limits would either drop what is still needed, or
-// refuse a write in the middle of a batch.
+// refuse a write in the middle of a batch. A [Trimmer] keeps embedded brokers far below their caps.
 package retention
 
 import (
@@ -74,6 +74,8 @@ type Keeper struct {
 	// Drops reports whether this worker is the one that drops.
 	Drops func() bool
 	Log   *slog.Logger
+	// Trimmer, if set, has wishes of its own, which Urgent and Wanted pass on.
+	Trimmer *Trimmer
 
 	// sent and answered count this worker's bytes. It may send up to allowed.
 	sent, answered, allowed atomic.Int64
@@ -92,11 +94,23 @@ func (k *Keeper) Answered(bytes int64) { k.answered.Add(bytes) }
 // Full reports whether the worker's tasks must wait.
 func (k *Keeper) Full() bool { return k.MaxBytes > 0 && k.sent.Load() >= k.allowed.Load() }
 
-// Urgent reports whether holders should release what they can now, by a checkpoint or a commit.
-func (k *Keeper) Urgent() bool { return k.urgent.Load() }
+// Urgent reports whether the shards should take a checkpoint now.
+func (k *Keeper) Urgent() bool {
+	return k.urgent.Load() || k.Trimmer != nil && k.Trimmer.CheckpointUrgent()
+}
+
+// SinksUrgent reports whether the sinks should commit now.
+func (k *Keeper) SinksUrgent() bool {
+	return k.urgent.Load() || k.Trimmer != nil && k.Trimmer.LakeUrgent()
+}
 
 // Wanted returns the sequence up to which it would like to drop the stream, or 0.
-func (k *Keeper) Wanted() uint64 { return k.wanted.Load() }
+func (k *Keeper) Wanted() uint64 {
+	if k.Trimmer == nil {
+		return k.wanted.Load()
+	}
+	return max(k.wanted.Load(), k.Trimmer.Wanted())
+}
 
 // Paused says why tasks or producers are waiting, or is empty.
 func (k *Keeper) Paused() string {
@@ -164,13 +178,21 @@ func (k *Keeper) Check(ctx context.Context) error {
 	return err
 }
 
-// dropToLowWatermark returns the sequence to drop through, taking all messages to be of one
-// size. It is 0 below the high watermark.
+// dropToLowWatermark returns the sequence to drop through. It is 0 below the high watermark.
 func (k *Keeper) dropToLowWatermark(extent broker.Extent) uint64 {
 	size, most := float64(extent.Bytes), float64(k.MaxBytes)
 	if most == 0 || size <= highWatermark*most {
 		return 0
 	}
-	excess := 1 - lowWatermark*most/size
+	return allBut(extent, int64(lowWatermark*most))
+}
+
+// allBut returns the sequence to drop through to leave some bytes, taking all messages to be of one size.
+// It is 0 if the stream has no more than that, or the bytes are 0.
+func allBut(extent broker.Extent, bytes int64) uint64 {
+	if bytes == 0 || extent.Bytes <= bytes {
+		return 0
+	}
+	excess := 1 - float64(bytes)/float64(extent.Bytes)
 	return extent.First + uint64(excess*float64(extent.Last-extent.First))
 }
