@@ -2,7 +2,9 @@ package table
 
 import (
 	"encoding/binary"
+	"hash/maphash"
 	"math"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -11,6 +13,8 @@ import (
 
 // dictionary numbers the distinct values of a chunk, and knows how Parquet writes their type.
 type dictionary[V any] interface {
+	// isConstant reports whether some values, at least one, are all one entry.
+	isConstant(values []V) bool
 	// index sets the number of each value.
 	index(indexes []int32, values []V)
 	entries() []V
@@ -23,6 +27,15 @@ type dictionary[V any] interface {
 	encodeBounds(least, greatest V) (_, _ []byte)
 }
 
+func newHashTable() *hashprobe.Uint64Table {
+	const mostLoad = 0.75
+	return hashprobe.NewUint64Table(0, mostLoad)
+}
+
+func allEqual[V comparable](values []V) bool {
+	return slices.Equal(values[1:], values[:len(values)-1])
+}
+
 type number interface{ int64 | float64 }
 
 // numberDictionary goes by the bits of a number, and so keeps -0 and NaN as they are.
@@ -32,13 +45,14 @@ type numberDictionary[N number] struct {
 }
 
 func newNumbers[N number]() *scalars[N] {
-	const mostLoad = 0.75
-	return &scalars[N]{dictionary: &numberDictionary[N]{table: hashprobe.NewUint64Table(0, mostLoad)}}
+	return &scalars[N]{dictionary: &numberDictionary[N]{table: newHashTable()}}
 }
 
 func bitsOf[N number](values []N) []uint64 {
 	return unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(values))), len(values))
 }
+
+func (d *numberDictionary[N]) isConstant(values []N) bool { return allEqual(bitsOf(values)) }
 
 func (d *numberDictionary[N]) index(indexes []int32, values []N) {
 	if d.table.Probe(bitsOf(values), indexes) == 0 {
@@ -81,35 +95,48 @@ func (d *numberDictionary[N]) encodeBounds(least, greatest N) (_, _ []byte) {
 	return d.appendPlain(nil, []N{least}), d.appendPlain(nil, []N{greatest})
 }
 
+// textDictionary goes by hashes. Unlike a map, it looks many texts up at once, so their cache misses overlap.
 type textDictionary struct {
-	indexes  map[string]int32
+	hash     func(string) uint64
+	hashes   []uint64
+	table    *hashprobe.Uint64Table
 	distinct []string
 	bytes    int
 }
 
 func newTexts() *scalars[string] {
-	return &scalars[string]{dictionary: &textDictionary{indexes: map[string]int32{}}}
+	seed := maphash.MakeSeed()
+	hash := func(text string) uint64 { return maphash.String(seed, text) }
+	return &scalars[string]{dictionary: &textDictionary{hash: hash, table: newHashTable()}}
 }
 
+func (d *textDictionary) isConstant(values []string) bool { return allEqual(values) }
+
 func (d *textDictionary) index(indexes []int32, values []string) {
+	d.hashes = d.hashes[:0]
+	for _, text := range values {
+		d.hashes = append(d.hashes, d.hash(text))
+	}
+	d.probe(indexes, d.hashes, values)
 	for i, text := range values {
-		if i > 0 && text == values[i-1] {
-			indexes[i] = indexes[i-1]
-		} else {
-			indexes[i] = d.lookUp(text)
+		for d.distinct[indexes[i]] != text { // Another text has its hash, so it takes the next.
+			d.hashes[i]++
+			d.probe(indexes[i:i+1], d.hashes[i:i+1], values[i:i+1])
 		}
 	}
 }
 
-func (d *textDictionary) lookUp(text string) int32 {
-	index, found := d.indexes[text]
-	if !found {
-		index, text = int32(len(d.distinct)), strings.Clone(text) // It may be part of a whole record.
-		d.indexes[text] = index
-		d.distinct = append(d.distinct, text)
-		d.bytes += len(text)
+// probe sets the index of each hash, and makes an entry of the text of each new one.
+func (d *textDictionary) probe(indexes []int32, hashes []uint64, values []string) {
+	if d.table.Probe(hashes, indexes) == 0 {
+		return
 	}
-	return index
+	for i, index := range indexes {
+		if int(index) == len(d.distinct) {
+			d.distinct = append(d.distinct, strings.Clone(values[i])) // It may be part of something large.
+			d.bytes += len(values[i])
+		}
+	}
 }
 
 func (d *textDictionary) entries() []string { return d.distinct }
@@ -121,7 +148,7 @@ func (d *textDictionary) pays(int) bool {
 }
 
 func (d *textDictionary) reset() {
-	clear(d.indexes)
+	d.table.Reset()
 	clear(d.distinct)
 	d.distinct, d.bytes = d.distinct[:0], 0
 }

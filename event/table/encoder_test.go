@@ -170,6 +170,18 @@ func TestOnlyNumbersThatRepeatHaveADictionary(t *testing.T) {
 	assert.Zero(t, footerOf(t, 1, 2, 3, 4).DictionaryPageOffset)
 }
 
+func TestTextsWithOneHashStayApart(t *testing.T) {
+	d := textDictionary{hash: func(text string) uint64 { return uint64(len(text)) }, table: newHashTable()}
+	for _, texts := range [][]string{{"a", "b", "cc", "a", "d", "b"}, {"d", "ee", "cc", "fff", "a"}} {
+		indexes := make([]int32, len(texts))
+		d.index(indexes, texts)
+		for i, text := range texts {
+			assert.Equal(t, text, d.entries()[indexes[i]])
+		}
+	}
+	assert.Len(t, d.entries(), 6)
+}
+
 func TestABatchGivesItsRowsBack(t *testing.T) {
 	batch := NewBatch(eachKind)
 	for _, rows := range []int64{BatchRows, 7} {

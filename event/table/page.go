@@ -78,9 +78,10 @@ func (m *pageMaker) appendLevels(content, levels []byte, most int16) (_ []byte, 
 	return appendWithLength(content, m.runs), err
 }
 
-func (m *pageMaker) appendIndexes(content []byte, indexes []int32) (_ []byte, err error) {
-	m.runs, err = new(rle.DictionaryEncoding).EncodeInt32(m.runs, indexes)
-	return append(content, m.runs...), err
+func (m *pageMaker) appendIndexes(content []byte, indexes []int32, entries int) (_ []byte, err error) {
+	encoding := rle.Encoding{BitWidth: bits.Len(uint(entries - 1))}
+	m.runs, err = encoding.EncodeInt32(m.runs, indexes)
+	return append(append(content, byte(encoding.BitWidth)), m.runs...), err
 }
 
 func appendWithLength[S string | []byte](b []byte, content S) []byte {

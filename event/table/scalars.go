@@ -34,8 +34,19 @@ func (s *scalars[V]) add(values []V) {
 	default:
 		start := len(s.indexes)
 		s.indexes = slices.Grow(s.indexes, len(values))[:start+len(values)]
-		s.dictionary.index(s.indexes[start:], values)
+		s.index(s.indexes[start:], values)
 		s.indexed += len(values)
+	}
+}
+
+func (s *scalars[V]) index(indexes []int32, values []V) {
+	if !s.dictionary.isConstant(values) {
+		s.dictionary.index(indexes, values)
+		return
+	}
+	s.dictionary.index(indexes[:1], values[:1])
+	for filled := 1; filled < len(indexes); filled *= 2 {
+		copy(indexes[filled:], indexes[:filled])
 	}
 }
 
@@ -50,7 +61,7 @@ func (s *scalars[V]) appendPage(b []byte, maker *pageMaker) ([]byte, parquet.Enc
 	if s.indexed == 0 { // Some readers refuse an empty dictionary.
 		return b, parquet.Encodings.Plain, nil
 	}
-	b, err := maker.appendIndexes(b, s.indexes)
+	b, err := maker.appendIndexes(b, s.indexes, len(s.dictionary.entries()))
 	s.indexes, s.isNeeded = s.indexes[:0], true
 	return b, parquet.Encodings.RLEDict, err
 }
