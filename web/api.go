@@ -142,7 +142,8 @@ func (a *api) rides(w http.ResponseWriter, r *http.Request) error {
 	rides, seen := []json.RawMessage{}, map[event.ID]bool{}
 	for _, message := range tail {
 		if origin, ours := message.Origin(); ours && !seen[origin.Receipt.ID] {
-			rides, seen[origin.Receipt.ID] = append(rides, message.Data), true
+			seen[origin.Receipt.ID] = true
+			rides = append(rides, event.WithNulls(message.Data))
 		}
 	}
 	writeJSON(w, http.StatusOK, rides)

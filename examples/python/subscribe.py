@@ -15,7 +15,8 @@ async def main(url: str = "nats://127.0.0.1:4222", name: str = "taxi") -> None:
             ride = json.loads(message.data)
             feed = message.subject.split(".")[1]
             amounts = f"fare ${ride['fare_amount']:.2f}, predicted tip ${ride['predicted_tip']:.2f}"
-            print(f"{feed}: {ride['medallion']!r} at {ride['pickup_datetime']}: {amounts}", flush=True)
+            cab = ride.get("medallion")  # It may be null, and then --omit-nulls leaves it out.
+            print(f"{feed}: {cab!r} at {ride['pickup_datetime']}: {amounts}", flush=True)
 
 
 asyncio.run(main(*sys.argv[1:]))

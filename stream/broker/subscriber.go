@@ -54,22 +54,22 @@ type Subscription struct {
 
 // Predictions yields each ride when it is scored.
 func (s *Subscriber) Predictions(ctx context.Context, sub Subscription) iter.Seq2[event.Prediction, error] {
-	return decoded[event.Prediction](s.Messages(ctx, Predictions, sub))
+	return decoded[event.Prediction](s.stored(ctx, Predictions, sub))
 }
 
 // Settled yields a ride again when it settles after its prediction.
 func (s *Subscriber) Settled(ctx context.Context, sub Subscription) iter.Seq2[event.Prediction, error] {
-	return decoded[event.Prediction](s.Messages(ctx, Settled, sub))
+	return decoded[event.Prediction](s.stored(ctx, Settled, sub))
 }
 
 // Revised yields a ride again, whole, each time that a later record changes it. Its Revision is 1, 2, …
 func (s *Subscriber) Revised(ctx context.Context, sub Subscription) iter.Seq2[event.Prediction, error] {
-	return decoded[event.Prediction](s.Messages(ctx, Revised, sub))
+	return decoded[event.Prediction](s.stored(ctx, Revised, sub))
 }
 
 // Rejects yields each record that did not become part of a prediction.
 func (s *Subscriber) Rejects(ctx context.Context, sub Subscription) iter.Seq2[event.Reject, error] {
-	return decoded[event.Reject](s.Messages(ctx, Rejects, sub))
+	return decoded[event.Reject](s.stored(ctx, Rejects, sub))
 }
 
 func decoded[T any](messages iter.Seq2[Message, error]) iter.Seq2[T, error] {
@@ -88,8 +88,22 @@ func decoded[T any](messages iter.Seq2[Message, error]) iter.Seq2[T, error] {
 	}
 }
 
-// Messages yields a feed without decoding it.
+// Messages yields a feed without decoding it. Rides have every field, also if they were published without nulls.
 func (s *Subscriber) Messages(ctx context.Context, feed Feed, sub Subscription) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		for message, err := range s.stored(ctx, feed, sub) {
+			if feed.ByMedallion() && message.ID() != "" { // What others have published is left alone.
+				message.Data = event.WithNulls(message.Data)
+			}
+			if !yield(message, err) {
+				return
+			}
+		}
+	}
+}
+
+// stored yields a feed as the stream has it.
+func (s *Subscriber) stored(ctx context.Context, feed Feed, sub Subscription) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		if err := s.follow(ctx, feed, sub, yield); err != nil {
 			yield(Message{}, err)
