@@ -21,7 +21,7 @@ type backlog struct {
 
 	// Only generated rides have these.
 	ridesOfCab map[string]int
-	first      event.Ride // as it is when it is predicted
+	last       event.Ride // as it is when it is predicted
 }
 
 var firstPickup = event.Wall(time.Date(2013, 1, 1, 0, 0, 0, 0, time.UTC))
@@ -61,7 +61,7 @@ func (b *bench) preload(ctx context.Context, name string, size int) (*backlog, e
 	}
 	if name == tipsLater || name == tipsApart {
 		rides.messages *= 2
-		rides.first = *withoutTip(&rides.first)
+		rides.last = *withoutTip(&rides.last)
 	}
 	return rides, command(ctx, "sync").Run()
 }
@@ -71,9 +71,7 @@ func (l *backlog) parts(name string) []events {
 	fleet := generated(l.size)
 	source := func() event.Ride {
 		ride := passingForReal(fleet())
-		if len(l.ridesOfCab) == 0 {
-			l.first = ride
-		}
+		l.last = ride
 		l.ridesOfCab[ride.Trip.Medallion]++
 		return ride
 	}

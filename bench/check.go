@@ -16,7 +16,7 @@ import (
 )
 
 // check fails unless the stream, and any lake, has the rides of the backlog. It reads only one
-// message back, since reading all would take half as long as the run.
+// cab's messages back, since reading all would add much to the length of a run.
 func (t *trial) check(ctx context.Context, c contender, rides *backlog) error {
 	end, err := t.progress(ctx)
 	if err != nil {
@@ -33,10 +33,15 @@ func (t *trial) check(ctx context.Context, c contender, rides *backlog) error {
 	if rides.ridesOfCab == nil || c.name == passThrough {
 		return nil
 	}
-	if err := t.checkCabs(ctx, rides.ridesOfCab); err != nil || c.ownColumns {
-		return err
+	if !end.dropped {
+		if err := t.checkCabs(ctx, rides.ridesOfCab); err != nil {
+			return err
+		}
 	}
-	return t.checkMessage(ctx, rides.first, c.omitNulls)
+	if c.ownColumns || end.dropped && rides.apart { // Of shuffled rides, any may have been dropped.
+		return nil
+	}
+	return t.checkMessage(ctx, rides.last, c.omitNulls)
 }
 
 func (t *trial) checkLakeRows(rides int) error {

@@ -40,6 +40,7 @@ func (c contender) label() string {
 }
 
 func (b *bench) tipstream(name string, more ...string) contender {
+	more = slices.Concat(strings.Fields(b.workerFlags), more)
 	return contender{
 		name:      name,
 		lake:      !slices.Contains(more, noLakeFlag),

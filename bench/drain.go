@@ -122,13 +122,18 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 		return run, err
 	}
 	defer func() { err = errors.Join(err, t.end(ctx)) }()
-	warm := milestone{at: t.started}
+	warm, before := milestone{at: t.started}, b.cpuSoFar(t)
+	first, err := t.firstPrediction(ctx)
+	if err != nil {
+		return run, err
+	}
+	run.secondsToFirst = first.Sub(t.started).Seconds()
 	if !rides.apart {
 		if warm, err = t.await(ctx, int(warmUp*float64(rides.messages))); err != nil {
 			return run, err
 		}
+		before = b.cpuSoFar(t)
 	}
-	before := b.cpuSoFar(t)
 	done, err := t.await(ctx, rides.messages)
 	if err != nil {
 		return run, err
@@ -144,11 +149,6 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 	timed := float64(rides.size) * (1 - float64(warm.messages)/float64(rides.messages))
 	run.ridesASecond = timed / done.at.Sub(warm.at).Seconds()
 	run.micros = after.microsARide(before, timed)
-	run.storedBytes = float64(done.bytes) / float64(done.messages)
-	first, err := t.firstPrediction(ctx)
-	if err != nil {
-		return run, err
-	}
-	run.secondsToFirst = first.Sub(t.started).Seconds()
+	run.storedBytes = done.storedBytes
 	return run, t.check(ctx, c, rides)
 }

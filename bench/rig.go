@@ -24,7 +24,7 @@ type bench struct {
 	chart, profileFile      string
 	against                 string
 	historyFiles, reference string
-	soakFlags               string
+	workerFlags             string
 
 	dir               string
 	brokers           broker.Config

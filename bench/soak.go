@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tipstream/tipstream/stream"
@@ -52,7 +51,7 @@ func (b *bench) soakOnce(ctx context.Context, backlog string, parts int) (whole 
 	if err := b.restartNATS(ctx); err != nil { // It would still hold the memory of earlier trials.
 		return whole, err
 	}
-	t, err := b.begin(ctx, b.tipstream(ours, strings.Fields(b.soakFlags)...), rides.topics)
+	t, err := b.begin(ctx, b.tipstream(ours), rides.topics)
 	if err != nil {
 		return whole, err
 	}

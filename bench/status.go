@@ -14,9 +14,18 @@ import (
 // patience is how long a worker may read nothing before it is taken to have stalled.
 const patience = 3 * time.Minute
 
+// counts returns the worker's status, but for what only Kafka knows.
+func (t *trial) counts(ctx context.Context) (_ *stream.Status, err error) {
+	if t.pipeline == nil {
+		if t.pipeline, err = stream.Open(ctx, t.output.Config); err != nil {
+			return nil, err
+		}
+	}
+	return t.pipeline.Counts(ctx)
+}
+
 // awaitStatus shows a trial's status to a function, a few times a second, until that is content.
 func (t *trial) awaitStatus(ctx context.Context, content func(*stream.Status) bool) (*stream.Status, error) {
-	var pipeline *stream.Pipeline
 	var read int64
 	var failure error
 	for moved := time.Now(); time.Since(moved) < patience; {
@@ -26,14 +35,8 @@ func (t *trial) awaitStatus(ctx context.Context, content func(*stream.Status) bo
 		if !t.running() {
 			return nil, fmt.Errorf("the worker has ended: %s", t.cmd.ProcessState)
 		}
-		if pipeline == nil { // A new worker has yet to make it.
-			if pipeline, failure = stream.Open(ctx, t.output.Config); failure != nil {
-				continue
-			}
-			defer pipeline.Close()
-		}
 		var status *stream.Status
-		if status, failure = pipeline.Counts(ctx); failure != nil {
+		if status, failure = t.counts(ctx); failure != nil { // A new worker has yet to make its pipeline.
 			continue
 		}
 		if content(status) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
 	"github.com/tipstream/tipstream/stream/outlog"
 )
@@ -18,6 +19,8 @@ type trial struct {
 	*process
 	output *broker.NATS
 	dir    string
+	// pipeline is nil until a status has been read.
+	pipeline *stream.Pipeline
 }
 
 func (b *bench) begin(ctx context.Context, c contender, topics broker.Config) (_ *trial, err error) {
@@ -46,6 +49,9 @@ func (b *bench) begin(ctx context.Context, c contender, topics broker.Config) (_
 func (t *trial) end(ctx context.Context) error {
 	t.stop()
 	defer t.output.Close()
+	if t.pipeline != nil {
+		t.pipeline.Close()
+	}
 	return errors.Join(
 		t.output.JetStream.DeleteStream(ctx, t.output.Stream()),
 		os.RemoveAll(t.dir),
@@ -56,8 +62,11 @@ func (t *trial) end(ctx context.Context) error {
 // milestone is how far an output has got, by the stream's own clock.
 type milestone struct {
 	messages int
-	bytes    int // in the stream's files
 	at       time.Time
+	// storedBytes is the mean size of a message in the stream's files.
+	storedBytes float64
+	// dropped is set once the stream has reached its cap.
+	dropped bool
 }
 
 // streamState describes the stream, and counts the messages of each subject that matches a filter.
@@ -80,10 +89,20 @@ func (t *trial) progress(ctx context.Context) (milestone, error) {
 	if err != nil {
 		return milestone{}, err
 	}
-	if state.FirstSeq > 1 {
-		return milestone{}, errors.New("the stream has reached its cap and dropped messages: use fewer -rides")
+	reached := milestone{
+		messages:    int(state.Msgs - state.Subjects[hourly]),
+		at:          state.LastTime,
+		storedBytes: float64(state.Bytes) / float64(state.Msgs),
+		dropped:     state.FirstSeq > 1,
 	}
-	reached := milestone{messages: int(state.Msgs - state.Subjects[hourly]), bytes: int(state.Bytes), at: state.LastTime}
+	if reached.dropped { // Only tipstream drops, and only its ledger still knows how many there were.
+		status, err := t.counts(ctx)
+		if err != nil {
+			return milestone{}, err
+		}
+		reached.messages = int(status.Predictions + status.Fares.Settling)
+		return reached, nil
+	}
 	if state, err = t.streamState(ctx, outlog.Log{NATS: t.output}.Fences()); err != nil {
 		return milestone{}, err
 	}
@@ -109,7 +128,11 @@ func (t *trial) await(ctx context.Context, messages int) (m milestone, err error
 	return m, err
 }
 
+// firstPrediction waits for one, and returns when it was stored.
 func (t *trial) firstPrediction(ctx context.Context) (time.Time, error) {
+	if _, err := t.await(ctx, 1); err != nil {
+		return time.Time{}, err
+	}
 	stream, err := t.output.JetStream.Stream(ctx, t.output.Stream())
 	if err != nil {
 		return time.Time{}, err
