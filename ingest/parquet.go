@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/tipstream/tipstream/event/decode"
@@ -165,52 +162,4 @@ func (r *record) setParquetRow(columns []*parquetColumn) error {
 
 func leaves(file *parquet.File) []format.SchemaElement {
 	return slices.DeleteFunc(slices.Clone(file.Metadata().Schema), func(e format.SchemaElement) bool { return e.NumChildren.V > 0 })
-}
-
-// formatOf returns the function that writes a column's values as text.
-func formatOf(column format.SchemaElement) func(parquet.Value) string {
-	timestamp := func(unit time.Duration, layout string) func(parquet.Value) string {
-		return func(v parquet.Value) string {
-			return decode.Epoch(v.Int64(), unit).Format(layout)
-		}
-	}
-	if logical, ok := column.LogicalType.Value.(*format.TimestampType); ok {
-		if logical.IsAdjustedToUTC {
-			return timestamp(logical.Unit.Value.Duration(), time.RFC3339)
-		}
-		return timestamp(logical.Unit.Value.Duration(), time.DateTime)
-	}
-	// Older writers had no way to say that a time has no zone. TLC's have none.
-	switch converted := column.ConvertedType; {
-	case converted.Valid && converted.V == deprecated.TimestampMillis:
-		return timestamp(time.Millisecond, time.DateTime)
-	case converted.Valid && converted.V == deprecated.TimestampMicros:
-		return timestamp(time.Microsecond, time.DateTime)
-	case converted.Valid && converted.V == deprecated.Decimal:
-		return func(v parquet.Value) string { return unscaled(v) + "e-" + strconv.Itoa(int(column.Scale.V)) }
-	}
-	return plain
-}
-
-func plain(v parquet.Value) string {
-	switch v.Kind() {
-	case parquet.Float:
-		return strconv.FormatFloat(float64(v.Float()), 'g', -1, 32)
-	case parquet.Double:
-		return strconv.FormatFloat(v.Double(), 'g', -1, 64)
-	case parquet.Int96: // nanoseconds of a Julian day
-		const unixEpoch = 2440588
-		parts := v.Int96()
-		return time.Unix((int64(parts[2])-unixEpoch)*86400, int64(parts[1])<<32|int64(parts[0])).UTC().Format(time.DateTime)
-	default:
-		return v.String()
-	}
-}
-
-// unscaled returns the digits of a decimal.
-func unscaled(v parquet.Value) string {
-	if v.Kind() == parquet.Int32 || v.Kind() == parquet.Int64 {
-		return v.String()
-	}
-	return decode.Decimal(v.ByteArray(), 0)
 }
