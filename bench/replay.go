@@ -18,16 +18,14 @@ func (b *bench) replay(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := command(ctx, b.path("tipstream"), "generate", "--rides", fmt.Sprint(rides), "--out", b.dir).Run(); err != nil {
+		trips, fares, err := b.generatePair(ctx, rides)
+		if err != nil {
 			return err
 		}
-		files := []string{b.path("trip_data.csv"), b.path("trip_fare.csv")}
-		for _, file := range files {
-			if err := command(ctx, "bash", "-ec", `{ head -n 1 "$0"; tail -n +2 "$0" | shuf; } >"$0.new"; mv "$0.new" "$0"; sync`, file).Run(); err != nil {
-				return err
-			}
+		if err := shuffleRows(ctx, trips, fares); err != nil {
+			return err
 		}
-		p, err := start(command(ctx, b.path("tipstream"), append(append(flags(config), "replay"), files...)...))
+		p, err := start(command(ctx, b.path("tipstream"), append(flags(config), "replay", trips, fares)...))
 		if err != nil {
 			return err
 		}
