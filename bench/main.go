@@ -48,7 +48,7 @@ func main() {
 
 // "quick" stands for these benchmarks, with these flags.
 var (
-	quickBenchmarks = []string{"drain", "score"}
+	quickBenchmarks = []string{"drain", "score", "embedded"}
 	quickFlags      = map[string]string{"rides": "1000000", "rounds": "1", "kafka-streams": "heap,1", "flink": "heap,1"}
 )
 
@@ -80,10 +80,14 @@ func setDefaults(values map[string]string) {
 	}
 }
 
+// withoutBrokers lists the benchmarks that need neither Apache Kafka nor nats-server.
+var withoutBrokers = []string{"embedded", "score"}
+
 func (b *bench) benchmarks() map[string]func(context.Context) error {
 	return map[string]func(context.Context) error{
 		"compare":  b.compare,
 		"drain":    b.drain,
+		"embedded": b.embedded,
 		"history":  b.history,
 		"latency":  b.latency,
 		"learning": b.learning,
@@ -119,6 +123,11 @@ func (b *bench) check(chosen []string) error {
 func (b *bench) run(ctx context.Context, chosen []string) error {
 	for _, name := range chosen {
 		fmt.Printf("\n## %s\n\n", name)
+		if !slices.Contains(withoutBrokers, name) {
+			if err := b.startBrokers(ctx); err != nil {
+				return err
+			}
+		}
 		started := time.Now()
 		if err := b.benchmarks()[name](ctx); err != nil {
 			return fmt.Errorf("%s: %w", name, err)

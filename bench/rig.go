@@ -34,7 +34,7 @@ type bench struct {
 	trials            int
 }
 
-// with builds the programs and starts the brokers, for the length of one benchmark.
+// with builds the programs for a run, and then stops any brokers that it has started.
 func (b *bench) with(ctx context.Context, run func(context.Context) error) (err error) {
 	if b.dir, err = os.MkdirTemp("", "tipstream-bench-"); err != nil {
 		return err
@@ -45,9 +45,6 @@ func (b *bench) with(ctx context.Context, run func(context.Context) error) (err 
 		return err
 	}
 	defer func() { err = errors.Join(err, b.brokersScript(context.WithoutCancel(ctx), "stop", "nats kafka")) }()
-	if err := b.startBrokers(ctx); err != nil {
-		return err
-	}
 	addresses := broker.Config{
 		Kafka: []string{fmt.Sprint("127.0.0.1:", b.port)},
 		NATS:  fmt.Sprint("nats://127.0.0.1:", b.port+2),
