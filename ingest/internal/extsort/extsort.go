@@ -6,6 +6,7 @@ package extsort
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -121,12 +122,9 @@ func (s *Sorter) Close() {
 // createTemporary prefers /var/tmp to /tmp, which is often in memory.
 func createTemporary() (*os.File, error) {
 	const pattern = "tipstream-sort-*"
-	folder := "/var/tmp"
-	if os.Getenv("TMPDIR") != "" {
-		folder = os.Getenv("TMPDIR")
-	}
-	file, err := os.CreateTemp(folder, pattern)
-	if err != nil && os.Getenv("TMPDIR") == "" {
+	chosen := os.Getenv("TMPDIR")
+	file, err := os.CreateTemp(cmp.Or(chosen, "/var/tmp"), pattern)
+	if err != nil && chosen == "" {
 		file, err = os.CreateTemp("", pattern)
 	}
 	if err == nil {

@@ -29,9 +29,9 @@ func (r *run) hasRoom(record []byte, limit int) bool {
 }
 
 func (r *run) add(record []byte, limit int) {
-	// Growing by steps would leave several times the limit as garbage.
-	if small := limit / 64; len(r.data) > small && cap(r.data) < limit {
-		r.data = slices.Grow(r.data, limit-len(r.data))
+	// The small steps of append would leave several times the limit as garbage, and overshoot it.
+	if needed := len(r.data) + lengthBytes + len(record); needed > cap(r.data) {
+		r.data = append(make([]byte, 0, min(4*needed, limit)), r.data...)
 	}
 	r.data = binary.LittleEndian.AppendUint32(r.data, uint32(len(record)))
 	start := len(r.data)
