@@ -33,6 +33,8 @@ type Span struct {
 	HeadersOnly bool
 	// Follow waits for more at the end of the stream, instead of stopping.
 	Follow bool
+	// MaySkip is for a reader that the stream need not wait for: see [NATS.ReadByAll].
+	MaySkip bool
 	// Idle, if set, is told every few quiet seconds of a mark up to which there is nothing
 	// more to read. Its error ends the reading.
 	Idle func(Mark) error
@@ -75,6 +77,9 @@ func (n *NATS) read(ctx context.Context, span Span, yield func(Message, error) b
 	}
 	if span.Subject != "" {
 		config.FilterSubjects = []string{span.Subject}
+	}
+	if span.MaySkip {
+		config.Metadata = map[string]string{maySkipKey: "true"}
 	}
 	// A server that is down may have been chosen to host it, and never answer.
 	creating, cancel := context.WithTimeout(ctx, 3*time.Second)

@@ -10,6 +10,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// maySkipKey marks, in its metadata, the consumer of a [Span] that may skip.
+const maySkipKey = "tipstream.may-skip"
+
 // ReadByAll returns the last sequence that every reader of the stream has passed: the consumers of any
 // client, and our durable subscriptions, whether or not they are running.
 func (n *NATS) ReadByAll(ctx context.Context) (uint64, error) {
@@ -30,6 +33,7 @@ func (n *NATS) consumedByAll(ctx context.Context) (uint64, error) {
 	consumers := stream.ListConsumers(ctx)
 	for consumer := range consumers.Info() {
 		switch {
+		case consumer.Config.Metadata[maySkipKey] != "":
 		case consumer.NumAckPending > 0:
 			passed = min(passed, consumer.AckFloor.Stream)
 		case consumer.NumPending > 0:
