@@ -33,9 +33,10 @@ func (s *Store) OpenLocal(ctx context.Context, dir string, checkpoint Checkpoint
 		files = append(files, local.File{Name: stored.Name, Content: stored.content()})
 		blobs[stored.Name] = stored.Blob
 	}
-	store, err := local.Open(ctx, dir, files, func(ctx context.Context, to io.Writer, file local.File) error {
+	fetch := func(ctx context.Context, to io.Writer, file local.File) error {
 		return s.copyBlob(ctx, to, blobs[file.Name])
-	})
+	}
+	store, err := local.Open(ctx, dir, files, fetch, local.Dense(s.Dense))
 	if errors.Is(err, local.ErrWrongFile) {
 		return nil, fmt.Errorf("%w: %w", ErrIncomplete, err)
 	}

@@ -33,6 +33,8 @@ type Store struct {
 	// Sync, if set, makes what NATS has acknowledged last through a power cut. It is called for each
 	// checkpoint, and then no older ones are kept against that.
 	Sync func() error
+	// Dense has the join's files compressed harder, for a NATS whose disk is dear.
+	Dense bool
 
 	name    string
 	js      jetstream.JetStream

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -26,8 +27,19 @@ func (w *Worker) makeStateDir() (err error) {
 	return nil
 }
 
-// DropCache removes the worker's own copy of its rides, which the next start fetches from the checkpoints.
-// Call it after Run has returned.
-func (w *Worker) DropCache() {
-	_ = local.RemoveStores(filepath.Join(w.config.StateDir, w.NATS.Name)) // What is left only takes room.
+// DropLargeCache removes the worker's own copy of its rides, unless that is small. The next start fetches
+// it from the checkpoints. Call it after Run has returned.
+func (w *Worker) DropLargeCache() {
+	const smallBytes = 32 << 20
+	dir := filepath.Join(w.config.StateDir, w.NATS.Name)
+	var size int64
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			size += info.Size()
+		}
+		return err
+	})
+	if size > smallBytes {
+		_ = local.RemoveStores(dir) // What is left only takes room.
+	}
 }

@@ -24,6 +24,8 @@ type Trimming struct {
 	// SyncNATS, if set, makes what NATS has acknowledged last through a power cut. Checkpoints are
 	// then synced, so that neither older ones nor their records need be kept.
 	SyncNATS func() error
+	// DenseState spends some time on making checkpoints smaller.
+	DenseState bool
 }
 
 // trimmedLog is the output stream, as a trimmer needs it.
@@ -38,7 +40,7 @@ func (w *Worker) newTrimmer() *retention.Trimmer {
 	if w.config.Lake == "" { // The stream has the only copy of the output.
 		trimming.StreamBytes = 0
 	}
-	w.store.Sync = trimming.SyncNATS
+	w.store.Sync, w.store.Dense = trimming.SyncNATS, trimming.DenseState
 	return &retention.Trimmer{
 		Stream: trimmedLog{w.outlog}, KeepBytes: trimming.StreamBytes, Input: trimming.Input,
 		Spare: w.spare, Sync: trimming.SyncNATS, Log: w.config.Log,

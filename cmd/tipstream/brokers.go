@@ -82,7 +82,7 @@ func (a *app) withFolderFirst(needs needs, use func(broker.Config) error) error 
 // withEmbedded uses the brokers under --data for those that are not named, and starts them if they are stopped.
 func (a *app) withEmbedded(needs needs, use func(broker.Config) error) error {
 	if running, ok := embedded.Running(a.data); ok {
-		return use(a.brokersWith(running))
+		return a.useEmbedded(running, use)
 	}
 	own := a.embeddedConfig()
 	if a.brokers.NATS == "" {
@@ -91,14 +91,19 @@ func (a *app) withEmbedded(needs needs, use func(broker.Config) error) error {
 	if needs == bothBrokers && len(a.brokers.Kafka) == 0 {
 		own.KafkaListen = embedded.FreePort
 	}
-	embedded.CollectGarbageSooner()
+	limitHeapGrowth(embeddedHeapGrowth)
 	brokers, err := embedded.Start(own)
 	if err != nil {
 		return err
 	}
 	defer brokers.Close()
-	a.kafkaIsStopped = own.KafkaListen == "" && len(a.brokers.Kafka) == 0
-	return use(a.brokersWith(brokers.Addresses))
+	return a.useEmbedded(brokers.Addresses, use)
+}
+
+func (a *app) useEmbedded(running embedded.Addresses, use func(broker.Config) error) error {
+	config := a.brokersWith(running)
+	a.kafkaIsStopped = len(config.Kafka) == 0 && embedded.HasKafka(a.data)
+	return use(config)
 }
 
 // withPipeline opens the pipeline on the brokers that withBrokers finds.

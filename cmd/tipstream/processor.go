@@ -131,6 +131,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 			p.release()
 		}
 	}()
+	limitHeapGrowth(workerHeapGrowth)
 	own := a.embeddedConfig()
 	own.MaxKafkaBytes, own.KafkaInMemory = flags.maxKafka, flags.kafkaInMemory
 	if len(a.brokers.Kafka) == 0 {
@@ -140,7 +141,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 		own.NATSListen = flags.natsListen
 	}
 	if own.KafkaListen+own.NATSListen != "" {
-		embedded.CollectGarbageSooner()
+		limitHeapGrowth(embeddedHeapGrowth)
 		started, err := embedded.Start(own)
 		if err != nil {
 			return nil, err
@@ -200,6 +201,7 @@ func (a *app) trimming(brokers *embedded.Brokers, disk *embedded.Disk, wholeStre
 	if brokers.NATS != "" && !a.flags.Changed("max-stream-size") && !wholeStream {
 		trimming.StreamBytes = embedded.KeptStreamBytes
 	}
+	trimming.DenseState = brokers.NATS != ""
 	if brokers.CanSyncNATS() {
 		trimming.SyncNATS = brokers.SyncNATS
 	}
@@ -229,7 +231,7 @@ func (a *app) listen(flags processorFlags) (*web.Server, error) {
 func (p *processor) close(err error) error {
 	failure := p.stop()
 	if p.dropsCache {
-		p.DropCache()
+		p.DropLargeCache()
 	}
 	p.release()
 	return cmp.Or(failure, err)

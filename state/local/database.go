@@ -17,6 +17,8 @@ type database struct {
 	extents extents
 	fail    func(error)
 	writer  *writer
+	// dense is set if small tables matter more than quick look-ups.
+	dense bool
 
 	mu     sync.Mutex
 	pebble *pebble.DB // nil before start and after close

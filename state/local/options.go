@@ -56,8 +56,7 @@ func (d *database) pebbleOptions() *pebble.Options {
 			BlockSize:      8 << 10,
 			IndexBlockSize: 4 << 10,
 			FilterPolicy:   bloom.FilterPolicy(10),
-			// Zstandard would save a quarter more, but double the cost of a look-up that misses the cache.
-			Compression: func() *sstable.CompressionProfile { return sstable.MinLZCompression },
+			Compression:    d.compression,
 		}
 	}
 	options.Experimental.FileCacheShards = 1
@@ -70,6 +69,15 @@ func (d *database) pebbleOptions() *pebble.Options {
 	}
 	options.EnsureDefaults()
 	return options
+}
+
+// compression avoids Zstandard unless it must. That saves a quarter more, but doubles the cost
+// of a look-up that misses the cache.
+func (d *database) compression() *sstable.CompressionProfile {
+	if d.dense {
+		return sstable.ZstdCompression
+	}
+	return sstable.MinLZCompression
 }
 
 // logger keeps Pebble off stderr, and keeps it from ending the process.

@@ -45,6 +45,12 @@ type Store struct {
 	changed bool      // since then
 }
 
+// Option changes how a store works.
+type Option func(*Store)
+
+// Dense says whether to spend more time on compressing the files. Any store reads either kind.
+func Dense(dense bool) Option { return func(s *Store) { s.database.dense = dense } }
+
 // Open opens a store with the contents of a checkpoint's files, or an empty one if there are none.
 // It fetches the files that the folder lacks, and deletes those that it has to spare.
 //
@@ -52,11 +58,11 @@ type Store struct {
 // dir.1, dir.2 and so on that is free.
 //
 // An error wraps [ErrDisk], [ErrWrongFile], that of the context, or one from fetch.
-func Open(ctx context.Context, dir string, files []File, fetch Fetch) (*Store, error) {
-	return open(ctx, vfs.Default, dir, files, fetch)
+func Open(ctx context.Context, dir string, files []File, fetch Fetch, options ...Option) (*Store, error) {
+	return open(ctx, vfs.Default, dir, files, fetch, options...)
 }
 
-func open(ctx context.Context, disk vfs.FS, dir string, files []File, fetch Fetch) (*Store, error) {
+func open(ctx context.Context, disk vfs.FS, dir string, files []File, fetch Fetch, options ...Option) (*Store, error) {
 	folder, err := lockFolder(dir)
 	if err != nil {
 		return nil, inFolder(dir, ofDisk(err))
@@ -67,6 +73,9 @@ func open(ctx context.Context, disk vfs.FS, dir string, files []File, fetch Fetc
 	s.running, s.stop = context.WithCancelCause(context.Background())
 	s.tables = newTables(disk, folder.tables(), s.fail)
 	s.database = newDatabase(s.tables, s.fail)
+	for _, option := range options {
+		option(s)
+	}
 	if err := s.restore(ctx, files, fetch); err != nil {
 		s.stop(inFolder(folder.path, err))
 		defer s.Close()

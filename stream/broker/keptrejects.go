@@ -16,6 +16,8 @@ const (
 	keptRejectsSuffix = "_REJECTS"
 	copyOfHeader      = "Tipstream-Copy-Of"
 	copyOfFormat      = "%d %d %s" // sequence, stamp and stream id
+	// mostKeptRejectBytes is before compression. Past it the output stream is not trimmed, and grows to its cap.
+	mostKeptRejectBytes = 16 << 30
 )
 
 func (c Config) keptRejectsSubject() string { return "_tipstream." + c.Name + ".rejects" }
@@ -81,7 +83,7 @@ func (n *NATS) KeepRejects(ctx context.Context, through uint64) error {
 	if none, err := n.lacks(ctx, n.Subject(Rejects), last.original); none || err != nil {
 		return err
 	}
-	if err := n.makeKeptRejects(ctx); err != nil {
+	if err := n.prepareKeptRejects(ctx); err != nil {
 		return err
 	}
 	const inFlight = 1000
@@ -107,11 +109,21 @@ func (n *NATS) KeepRejects(ctx context.Context, through uint64) error {
 	return awaitAcks(ctx, pending)
 }
 
-func (n *NATS) makeKeptRejects(ctx context.Context) error {
-	if kept, err := n.KeptRejects(ctx); kept != nil || err != nil {
+// prepareKeptRejects makes their stream, or checks that it has room.
+func (n *NATS) prepareKeptRejects(ctx context.Context) error {
+	kept, err := n.KeptRejects(ctx)
+	if err != nil {
 		return err
 	}
-	_, err := n.JetStream.CreateStream(ctx, jetstream.StreamConfig{
+	if kept != nil {
+		extent, err := kept.Describe(ctx)
+		if err == nil && extent.Bytes > mostKeptRejectBytes {
+			err = fmt.Errorf("the stream %s is full: save what you need with \"tipstream rejects list\", and purge it",
+				kept.Stream())
+		}
+		return err
+	}
+	_, err = n.JetStream.CreateStream(ctx, jetstream.StreamConfig{
 		Name: n.Stream() + keptRejectsSuffix, Subjects: []string{n.keptRejectsSubject()},
 		Compression: jetstream.S2Compression,
 	})

@@ -13,7 +13,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -101,15 +100,6 @@ func Start(config Config) (_ *Brokers, err error) {
 		return nil, err
 	}
 	return b, nil
-}
-
-// CollectGarbageSooner is for a process that runs the brokers, and does nothing if GOGC is set. Most of
-// their heap is large buffers, which cost the collector little, and NATS frees its caches only when it runs.
-func CollectGarbageSooner() {
-	const percent = 30
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
-	}
 }
 
 // Close stops the brokers and unlocks the folder.

@@ -123,11 +123,14 @@ func (l *Learner) follow(ctx context.Context, well func()) error {
 	l.status.Paused, l.status.Rides = "", c.learner.Rides()
 	l.show(ctx)
 
-	span := broker.Span{Follow: true, Idle: func(broker.Mark) error {
+	span := broker.Span{Follow: true, MaySkip: true, Idle: func(broker.Mark) error {
 		well()
 		return l.checkIn(ctx, c)
 	}}
 	for {
+		if err := l.countDropped(ctx, c); err != nil {
+			return err
+		}
 		span.After = c.read.Sequence
 		read := l.readUntilBusy
 		if l.Busy() {
@@ -150,6 +153,16 @@ func (l *Learner) follow(ctx context.Context, well func()) error {
 		l.status.Skipped += last - min(last, c.read.Sequence)
 		c.read = broker.Mark{Sequence: last}
 	}
+}
+
+// countDropped moves the learner past the messages that the stream has dropped since it last read one.
+func (l *Learner) countDropped(ctx context.Context, c *course) error {
+	extent, err := l.NATS.Describe(ctx)
+	if err == nil && c.read.Stamp != 0 && c.read.Sequence+1 < extent.First {
+		l.status.Skipped += extent.First - 1 - c.read.Sequence
+		c.read.Sequence = extent.First - 1
+	}
+	return err
 }
 
 func (l *Learner) begin(ctx context.Context) (*course, error) {
