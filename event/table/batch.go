@@ -39,6 +39,13 @@ type vector struct {
 	defined  [BatchRows]byte // 1 for a row that is not null
 }
 
+// init starts the slices at a size that doubles to no power of two. Those are aligned alike, and so
+// would compete for a few lines of the CPU's cache as a row is added to them all.
+func (v *vector) init() {
+	const capacity = 9
+	v.integers, v.floats, v.texts = make([]int64, 0, capacity), make([]float64, 0, capacity), make([]string, 0, capacity)
+}
+
 func (v *vector) isAllNull() bool { return len(v.integers)+len(v.floats)+len(v.texts)+len(v.ids) == 0 }
 
 func (v *vector) addInteger(row int, n int64) {
@@ -59,6 +66,7 @@ func NewBatch[T any](columns event.Columns[T]) *Batch[T] {
 	row := new(T)
 	for i := range columns {
 		field, v := columns[i].Field(row), &b.vectors[i]
+		v.init()
 		offset := reflect.ValueOf(field).Pointer() - reflect.ValueOf(row).Pointer()
 		switch field.(type) {
 		case *event.Text, *event.Attributes:
