@@ -43,7 +43,9 @@ type vector struct {
 // would compete for a few lines of the CPU's cache as a row is added to them all.
 func (v *vector) init() {
 	const capacity = 9
-	v.integers, v.floats, v.texts = make([]int64, 0, capacity), make([]float64, 0, capacity), make([]string, 0, capacity)
+	v.integers = make([]int64, 0, capacity)
+	v.floats = make([]float64, 0, capacity)
+	v.texts = make([]string, 0, capacity)
 }
 
 func (v *vector) isAllNull() bool { return len(v.integers)+len(v.floats)+len(v.texts)+len(v.ids) == 0 }

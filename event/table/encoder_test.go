@@ -102,7 +102,8 @@ func TestEveryShapeOfColumnKeepsItsValuesAndStatistics(t *testing.T) {
 
 			expected := Statistics{Nulls: int64(len(rides) - len(values))}
 			if len(values) > 0 {
-				expected.Least, expected.Greatest = new(event.IntOf(slices.Min(values))), new(event.IntOf(slices.Max(values)))
+				expected.Least = new(event.IntOf(slices.Min(values)))
+				expected.Greatest = new(event.IntOf(slices.Max(values)))
 			}
 			statistics, _ := w.Statistics("passenger_count")
 			assert.Equal(t, expected, statistics)

@@ -16,7 +16,7 @@ import (
 // page is as it goes in the file: a header, and then its compressed content.
 type page struct {
 	bytes        []byte
-	uncompressed int // its size if it were
+	uncompressed int // its size, had it not been compressed
 	levels       int // of a data page
 	encoding     parquet.Encoding
 }
@@ -50,10 +50,8 @@ func (m *pageMaker) dataPage(content []byte, levels int, encoding parquet.Encodi
 }
 
 func (m *pageMaker) dictionaryPage(content []byte, entries int) (page, error) {
-	header := format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{
-		NumValues: int32(entries),
-		Encoding:  format.Plain,
-	})}
+	dictionary := format.DictionaryPageHeader{NumValues: int32(entries), Encoding: format.Plain}
+	header := format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(dictionary)}
 	return m.compress(&header, content)
 }
 

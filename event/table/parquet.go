@@ -38,6 +38,7 @@ type ParquetWriter[T any] struct {
 	groups                        int16
 	footer                        *metadata.FileMetaDataBuilder
 	sink                          *sink
+	isClosed                      bool
 }
 
 // NewParquetWriter returns a writer of the given columns.
@@ -149,6 +150,10 @@ func (w *ParquetWriter[T]) endGroup() error {
 
 // Close writes what is left. It does not close the file.
 func (w *ParquetWriter[T]) Close() error {
+	if w.isClosed {
+		return w.sink.err
+	}
+	w.isClosed = true
 	if err := w.encodePending(); err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func writeRides(out io.Writer, rides int) error {
 	if err != nil {
 		return err
 	}
-	return w.Close()
+	return errors.Join(w.Close(), w.Close()) // The second must add nothing.
 }
 
 func TestParquetKeepsRowsAcrossBatchesAndGroups(t *testing.T) {

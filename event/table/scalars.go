@@ -58,7 +58,7 @@ func (s *scalars[V]) appendPage(b []byte, maker *pageMaker) ([]byte, parquet.Enc
 		b, s.plain = append(b, s.plain...), s.plain[:0]
 		return b, parquet.Encodings.Plain, nil
 	}
-	if s.indexed == 0 { // Some readers refuse an empty dictionary.
+	if s.indexed == 0 { // There are only empty lists so far, and so no dictionary.
 		return b, parquet.Encodings.Plain, nil
 	}
 	b, err := maker.appendIndexes(b, s.indexes, len(s.dictionary.entries()))

@@ -21,7 +21,8 @@ func schemaOf[T any](columns event.Columns[T]) (*schema.Schema, error) {
 
 func nodeOf(name string, field event.Value) schema.Node {
 	leaf := func(logical schema.LogicalType, physical parquet.Type) schema.Node {
-		return schema.Must(schema.NewPrimitiveNodeLogical(name, parquet.Repetitions.Optional, logical, physical, -1, -1))
+		return schema.Must(schema.NewPrimitiveNodeLogical(
+			name, parquet.Repetitions.Optional, logical, physical, -1, -1))
 	}
 	switch field.(type) {
 	case *event.Int:
