@@ -3,7 +3,6 @@ package ingest
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
@@ -130,27 +129,4 @@ func (p *Plan) Replays() []broker.Replay {
 		return p.Earlier
 	}
 	return append(slices.Clone(p.Earlier), *p.Replay)
-}
-
-// Half is one side of a row.
-type Half struct {
-	*Row
-	Side event.Side
-}
-
-// Halves yields the halves of the files that a plan does not skip, in order.
-func (s *Sorted) Halves(plan *Plan) iter.Seq2[Half, error] {
-	return func(yield func(Half, error) bool) {
-		for row, err := range s.Rows() {
-			if err != nil {
-				yield(Half{}, err)
-				return
-			}
-			for _, side := range event.Sides {
-				if row.Holds[side] && plan.Skipped[row.Source] == "" && !yield(Half{row, side}, nil) {
-					return
-				}
-			}
-		}
-	}
 }
