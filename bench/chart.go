@@ -22,11 +22,13 @@ func drawChart(path string, results []result) error {
 	}
 	const names, panelWidth, longest, top, rowHeight = 170, 240, 165, 44, 28
 	var svg strings.Builder
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="13" fill="#222">`+"\n",
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d"`+
+		` font-family="sans-serif" font-size="13" fill="#222">`+"\n",
 		names+len(panels)*panelWidth, top+len(results)*rowHeight+8)
 	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/>` + "\n")
 	for row, r := range results {
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", names-10, top+row*rowHeight+14, r.label())
+		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n",
+			names-10, top+row*rowHeight+14, r.label())
 	}
 	for i, panel := range panels {
 		left, most := names+i*panelWidth, 0.0
@@ -39,8 +41,9 @@ func drawChart(path string, results []result) error {
 			if strings.HasPrefix(r.name, ours) {
 				colour = "#d99a00"
 			}
-			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="19" rx="2" fill="%s"/><text x="%.1f" y="%d">%s</text>`+"\n",
-				left, y, width, colour, float64(left)+width+6, y+14, threeFigures(panel.value(r.drained)))
+			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="19" rx="2" fill="%s"/>`, left, y, width, colour)
+			fmt.Fprintf(&svg, `<text x="%.1f" y="%d">%s</text>`+"\n",
+				float64(left)+width+6, y+14, threeFigures(panel.value(r.drained)))
 		}
 	}
 	return os.WriteFile(path, []byte(svg.String()+"</svg>\n"), 0o666)

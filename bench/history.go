@@ -5,16 +5,12 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/stream/broker"
-	"github.com/tipstream/tipstream/stream/outlog"
 )
 
 // history drains real rides, as "tipstream replay" leaves them in Kafka, and looks up their zones and weather.
 func (b *bench) history(ctx context.Context) error {
 	topics := b.topics("history")
 	topics.Name = "history"
-	if err := makeStream(ctx, topics); err != nil {
-		return err
-	}
 	replay := append(flags(topics), "replay", b.historyFiles)
 	if err := command(ctx, b.path("tipstream"), replay...).Run(); err != nil {
 		return err
@@ -27,17 +23,6 @@ func (b *bench) history(ctx context.Context) error {
 		return err
 	}
 	return b.drainBesideLimit(ctx, &backlog{topics: topics, size: size, messages: size}, "--reference="+b.reference)
-}
-
-// makeStream makes the output stream, which a replay's record names.
-func makeStream(ctx context.Context, config broker.Config) error {
-	output, err := broker.DialNATS(ctx, config)
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	_, err = outlog.Log{NATS: output}.Ensure(ctx)
-	return err
 }
 
 func countFares(ctx context.Context, topics broker.Config) (fares int, err error) {

@@ -12,7 +12,8 @@ final class Prediction {
   private static final Map<String, String> VENDORS = Map.of("CMT", "Creative Mobile Technologies", "VTS", "VeriFone");
   private static final Map<String, String> PAYMENTS =
       Map.of("CRD", "Credit card", "CSH", "Cash", "NOC", "No charge", "DIS", "Dispute", "UNK", "Unknown");
-  private static final String[] RATES = {null, "Standard rate", "JFK", "Newark", "Nassau or Westchester", "Negotiated fare", "Group ride"};
+  private static final String[] RATES =
+      {null, "Standard rate", "JFK", "Newark", "Nassau or Westchester", "Negotiated fare", "Group ride"};
   private static final String[] PICKUP = calendar("pickup_"), DROPOFF = calendar("dropoff_");
 
   /** The columns that generated rides leave null, and those of reference data. */
@@ -62,7 +63,9 @@ final class Prediction {
     writeText(out, "vendor_description", VENDORS.get(ride.texts[Half.VENDOR]));
     writeText(out, "rate_description", RATES[(int) ride.numbers[Half.RATE] % RATES.length]);
     writeText(out, "payment_description", PAYMENTS.get(ride.texts[Half.PAYMENT]));
-    long seconds = Duration.between(writeCalendar(out, PICKUP, ride.texts[Half.PICKUP]), writeCalendar(out, DROPOFF, ride.texts[Half.DROPOFF])).toSeconds();
+    LocalDateTime pickup = writeCalendar(out, PICKUP, ride.texts[Half.PICKUP]);
+    LocalDateTime dropoff = writeCalendar(out, DROPOFF, ride.texts[Half.DROPOFF]);
+    long seconds = Duration.between(pickup, dropoff).toSeconds();
     out.writeNumberField("duration_seconds", seconds);
     writeNumber(out, "speed_mph", seconds > 0 ? hundredths(ride.numbers[Half.MILES] / (seconds / 3600.0)) : Double.NaN);
     out.writeBooleanField("replay", false);
@@ -77,7 +80,8 @@ final class Prediction {
     LocalDateTime time = LocalDateTime.of(
         Integer.parseInt(text, 0, 4, 10), Integer.parseInt(text, 5, 7, 10), Integer.parseInt(text, 8, 10, 10),
         Integer.parseInt(text, 11, 13, 10), Integer.parseInt(text, 14, 16, 10), Integer.parseInt(text, 17, 19, 10));
-    int[] values = {time.getYear(), time.getMonthValue(), time.getDayOfMonth(), time.getDayOfWeek().getValue(), time.getHour()};
+    int[] values = {
+        time.getYear(), time.getMonthValue(), time.getDayOfMonth(), time.getDayOfWeek().getValue(), time.getHour()};
     for (int i = 0; i < names.length; i++) {
       out.writeNumberField(names[i], values[i]);
     }
