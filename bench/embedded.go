@@ -22,7 +22,8 @@ func (b *bench) embedded(ctx context.Context) error {
 		return err
 	}
 	fmt.Printf("%d rides\n\n", b.rides)
-	printHeader("step", "seconds", "peak MB", "MB on disk", "Kafka", "stream", "checkpoints", "state", "lake", "bytes a ride")
+	printHeader("step", "seconds", "peak MB", "MB on disk",
+		"Kafka", "stream", "checkpoints", "state", "lake", "bytes a ride")
 	steps := []embeddedStep{
 		{"run", rig.replay},
 		{"status", rig.status},
@@ -67,6 +68,13 @@ func (r *embeddedRig) start(ctx context.Context, args ...string) (*process, erro
 	return start(command(ctx, r.program, append(args, "--data", r.data, "--log-level", "warn")...))
 }
 
+// serve starts a process that does not end by itself.
+func (r *embeddedRig) serve(ctx context.Context, files ...string) (*process, error) {
+	free := embedded.FreePort
+	args := []string{"run", "--stay", "--kafka-listen", free, "--nats-listen", free, "--http", free}
+	return r.start(ctx, append(args, files...)...)
+}
+
 func (r *embeddedRig) finish(ctx context.Context, args ...string) (float64, error) {
 	p, err := r.start(ctx, args...)
 	if err != nil {
@@ -85,7 +93,7 @@ func (r *embeddedRig) killedReplay(ctx context.Context) (float64, error) {
 	if err := os.RemoveAll(r.data); err != nil {
 		return 0, err
 	}
-	p, err := r.start(ctx, append([]string{"run"}, r.files...)...)
+	p, err := r.serve(ctx, r.files...)
 	if err != nil {
 		return 0, err
 	}
@@ -99,8 +107,7 @@ func (r *embeddedRig) killedReplay(ctx context.Context) (float64, error) {
 // restart serves until the worker has recovered and read all that Kafka has.
 func (r *embeddedRig) restart(ctx context.Context) (float64, error) {
 	started := time.Now()
-	free := embedded.FreePort
-	p, err := r.start(ctx, "run", "--kafka-listen", free, "--nats-listen", free, "--http", free)
+	p, err := r.serve(ctx)
 	if err != nil {
 		return 0, err
 	}
