@@ -50,7 +50,7 @@ func (p *partition) prepare() (err error) {
 			return err
 		}
 	}
-	for i := len(p.segments) - 1; i >= 0; i-- {
+	for i := range slices.Backward(p.segments) {
 		if err := p.split(i); err != nil {
 			return err
 		}
