@@ -132,16 +132,8 @@ func (l *Learner) follow(ctx context.Context, well func()) error {
 			return err
 		}
 		span.After = c.read.Sequence
-		read := l.readUntilBusy
-		if l.Busy() {
-			read = l.readBatch
-		}
-		waiting, err := read(ctx, c, span)
-		if err != nil {
+		if err := l.readUntilBehind(ctx, c, span); err != nil {
 			return err
-		}
-		if waiting <= mostBehind {
-			continue
 		}
 		last, err := l.NATS.LastSequence(ctx)
 		if err != nil {
@@ -197,39 +189,38 @@ func (l *Learner) begin(ctx context.Context) (*course, error) {
 	return c, err
 }
 
-// readUntilBusy learns from each message as it comes, until the worker is busy or too many are
-// waiting. It returns their number.
-func (l *Learner) readUntilBusy(ctx context.Context, c *course, span broker.Span) (waiting uint64, err error) {
+// readUntilBehind returns nil once too many messages are waiting.
+func (l *Learner) readUntilBehind(ctx context.Context, c *course, span broker.Span) error {
 	var ride event.Prediction
 	checked, waited := time.Now(), true
 	for message, err := range l.NATS.Read(ctx, span) {
 		if err != nil {
-			return 0, err
+			return err
 		}
 		if waited {
 			c.pace.resume()
 		}
 		if lesson, ok := l.lessonIn(&message, &ride); ok {
 			if err := c.learn(lesson, message.Mark); err != nil {
-				return 0, err
+				return err
 			}
 		}
 		c.read = message.Mark
 		if time.Since(checked) > checkEvery {
 			if err := l.checkIn(ctx, c); err != nil {
-				return 0, err
+				return err
 			}
 			checked = time.Now()
 		}
 		if err := c.pace.rest(ctx); err != nil {
-			return 0, err
+			return err
 		}
 		waited = message.Pending == 0
-		if message.Pending > mostBehind || l.Busy() {
-			return message.Pending, nil
+		if message.Pending > mostBehind {
+			break
 		}
 	}
-	return 0, nil
+	return nil
 }
 
 // lessonIn reports whether a message settles or revises a ride of a kind that teaches. It decodes into ride.
