@@ -128,9 +128,6 @@ func (l *Learner) follow(ctx context.Context, well func()) error {
 		return l.checkIn(ctx, c)
 	}}
 	for {
-		if err := l.countDropped(ctx, c); err != nil {
-			return err
-		}
 		span.After = c.read.Sequence
 		if err := l.readUntilBehind(ctx, c, span); err != nil {
 			return err
@@ -145,16 +142,6 @@ func (l *Learner) follow(ctx context.Context, well func()) error {
 		l.status.Skipped += last - min(last, c.read.Sequence)
 		c.read = broker.Mark{Sequence: last}
 	}
-}
-
-// countDropped moves the learner past the messages that the stream has dropped since it last read one.
-func (l *Learner) countDropped(ctx context.Context, c *course) error {
-	extent, err := l.NATS.Describe(ctx)
-	if err == nil && c.read.Stamp != 0 && c.read.Sequence+1 < extent.First {
-		l.status.Skipped += extent.First - 1 - c.read.Sequence
-		c.read.Sequence = extent.First - 1
-	}
-	return err
 }
 
 func (l *Learner) begin(ctx context.Context) (*course, error) {
@@ -204,6 +191,9 @@ func (l *Learner) readUntilBehind(ctx context.Context, c *course, span broker.Sp
 			if err := c.learn(lesson, message.Mark); err != nil {
 				return err
 			}
+		}
+		if c.read.Stamp != 0 { // It had been reading, so the stream has dropped what lies between.
+			l.status.Skipped += message.Sequence - min(message.Sequence, c.read.Sequence+1)
 		}
 		c.read = message.Mark
 		if time.Since(checked) > checkEvery {
