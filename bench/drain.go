@@ -132,6 +132,9 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 		if warm, err = t.await(ctx, int(warmUp*float64(rides.messages))); err != nil {
 			return run, err
 		}
+		if warm.messages >= rides.messages {
+			return run, errors.New("the backlog is too short to time: use more -rides")
+		}
 		before = b.cpuSoFar(t)
 	}
 	done, err := t.await(ctx, rides.messages)

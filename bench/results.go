@@ -7,7 +7,7 @@ type drained struct {
 	ridesASecond           float64
 	micros                 cpuCosts
 	peakMB, secondsToFirst float64
-	// storedBytes is the mean size of a message in the stream, with its subject and headers.
+	// storedBytes is the mean size of a message in the stream, with its subject and headers. Hourly rows count too.
 	storedBytes float64
 }
 
