@@ -66,7 +66,7 @@ func (b *bench) addFlags() {
 	flag.StringVar(&b.profileFile, "profile", "cpu.pprof", "the `file` that profile writes")
 	flag.StringVar(&b.historyFiles, "history", "", "the file or `folder` of real rides that history replays")
 	flag.StringVar(&b.reference, "reference", "", "the `folder` of zones, census tracts and weather for history")
-	flag.StringVar(&b.workerFlags, "with", "", "more `flags` for tipstream, such as --max-stream-size=16GiB")
+	flag.StringVar(&b.workerFlags, "with", "", "more `flags` for tipstream, such as --max-stream-size=4GiB")
 }
 
 // setDefaults sets those of some flags that the command line has not.

@@ -11,7 +11,6 @@ import (
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/operators/model"
 	"github.com/tipstream/tipstream/stream/broker"
-	"github.com/tipstream/tipstream/stream/outlog"
 	"github.com/tipstream/tipstream/stream/retention"
 	"github.com/tipstream/tipstream/stream/sink"
 )
@@ -45,9 +44,6 @@ type Config struct {
 	Start int64
 	// MaxStreamBytes, unless 0, caps the output stream. It is lowered to what NATS has room for.
 	MaxStreamBytes int64
-	// DefaultStreamCap says that the user did not choose MaxStreamBytes. Unless that is 0, the stream then
-	// keeps the cap that was the default when it was made.
-	DefaultStreamCap bool
 	// OmitNulls leaves the null fields out of the rides that the worker publishes. Every reader takes both
 	// forms, so workers of one pipeline may differ in it.
 	OmitNulls bool
@@ -82,7 +78,7 @@ func Defaults() Config {
 		Join:            operators.Defaults(),
 		CheckpointEvery: 10 * time.Second,
 		Start:           Earliest,
-		MaxStreamBytes:  outlog.DefaultCap,
+		MaxStreamBytes:  16 << 30,
 		Learn:           model.Policy{Teaching: model.TeachLive},
 		Atlas:           &atlas.Atlas{},
 		LakeEvery:       time.Minute,

@@ -176,11 +176,6 @@ func (w *Worker) setUpRetention(ctx context.Context) (err error) {
 		Trimmer: w.trimmer,
 	}
 	if wanted := w.config.MaxStreamBytes; wanted > 0 {
-		if w.config.DefaultStreamCap {
-			if wanted, err = w.outlog.DefaultCap(ctx); err != nil {
-				return err
-			}
-		}
 		if w.retention.MaxBytes, err = w.NATS.StreamCapWithin(ctx, wanted); err != nil {
 			return err
 		}

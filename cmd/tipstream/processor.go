@@ -158,7 +158,6 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 		return nil, err
 	}
 	flags.worker.MappingDigest, flags.worker.FilesKeep = a.file.Digest(), len(a.file.Files.Keep) > 0
-	flags.worker.DefaultStreamCap = !a.flags.Changed("max-stream-size")
 	flags.worker.StateDir = a.stateDir(flags.worker.StateDir)
 	topics, _ := p.config.Resolve() // The names have been checked.
 	disk := p.embedded.Disk(topics, target.Topics(flags.worker.Sinks)...)

@@ -65,10 +65,7 @@ func (l Log) Ensure(ctx context.Context) (broker.Extent, error) {
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: name, Subjects: subjects, AllowAtomicPublish: true,
-			Metadata: map[string]string{
-				broker.StreamIDKey: rand.Text(),
-				defaultCapKey:      strconv.FormatInt(DefaultCap, 10),
-			},
+			Metadata: map[string]string{broker.StreamIDKey: rand.Text()},
 		})
 	}
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // Another worker was first.
