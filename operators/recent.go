@@ -32,6 +32,9 @@ func (r *recentErrors) add(ride rideErrors) {
 		r.sums.Add(r.rides[0].times(-1))
 		r.rides = r.rides[1:]
 	}
+	if len(r.rides) == cap(r.rides) {
+		r.rides = slices.Grow(r.rides, len(r.rides)) // The small steps of append would copy the window often.
+	}
 	r.rides = append(r.rides, ride)
 	r.sums.Add(ride.times(1))
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/nats-io/nats.go/jetstream"
@@ -38,6 +39,8 @@ func (b Blob) content() local.Content {
 	return local.Content{Size: int64(b.Bytes), Checksum: b.Checksum}
 }
 
+var chunkBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, chunkBytes) }}
+
 // putBlob stores what fill writes, a chunk at a time.
 func (s *Store) putBlob(ctx context.Context, subject string, fill func(io.Writer) error) (Blob, error) {
 	chunks := &chunkWriter{
@@ -47,7 +50,9 @@ func (s *Store) putBlob(ctx context.Context, subject string, fill func(io.Writer
 			return err
 		},
 	}
-	buffered, hash := bufio.NewWriterSize(chunks, chunks.size), xxhash.New()
+	buffered, hash := chunkBuffers.Get().(*bufio.Writer), xxhash.New()
+	defer chunkBuffers.Put(buffered)
+	buffered.Reset(chunks)
 	if err := fill(io.MultiWriter(hash, buffered)); err != nil {
 		return Blob{}, err
 	}

@@ -39,6 +39,7 @@ type fetcher struct {
 	offset   int64 // to fetch next
 	witness  atomic.Pointer[event.Witness]
 	batches  chan answer
+	taken    chan struct{} // gets a value for each that has left batches
 	decoder  *laneDecoder
 	lastTime operators.Millis
 	// unreachedSince is when the outage began that the next answer ends, or zero.
@@ -101,19 +102,21 @@ func (f *fetcher) run(ctx context.Context, fetched chan<- struct{}) error {
 	return nil
 }
 
+// pass returns once the pipeline has taken the batch.
 func (f *fetcher) pass(ctx context.Context, batch answer, fetched chan<- struct{}) {
 	batch.came = time.Now()
 	if !f.unreachedSince.IsZero() {
 		batch.Outage = operators.Outage{From: f.unreachedSince.UnixMilli(), To: batch.came.UnixMilli()}
 		f.unreachedSince = time.Time{}
 	}
-	select {
-	case f.batches <- batch:
-	case <-ctx.Done():
-	}
+	f.batches <- batch
 	select {
 	case fetched <- struct{}{}:
 	default:
+	}
+	select {
+	case <-f.taken:
+	case <-ctx.Done():
 	}
 }
 

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// fetchBytes is shared among a task's lanes. About three fetches of each are
-	// in memory at once: one being joined, one ready, and one being decoded.
+	// fetchBytes is shared among a task's lanes. Two fetches of each are in memory at once:
+	// one being joined, and the next.
 	fetchBytes    = 2 << 20
 	minFetchBytes = 64 << 10
 )
@@ -84,6 +84,7 @@ func (in *input) newFetcher(lane event.Lane, identity *state.Identity) *fetcher 
 		compacted: slices.Contains(identity.Compacted, topic),
 		maxBytes:  max(fetchBytes/len(in.lanes), minFetchBytes),
 		batches:   make(chan answer, 1),
+		taken:     make(chan struct{}, 1),
 		log:       in.log.With("topic", topic, "partition", lane.Partition),
 	}
 	f.decoder = newLaneDecoder(in, lane.Side, f.log)
@@ -199,6 +200,7 @@ func (in *input) feed(pipeline *operators.Pipeline) (further bool) {
 		f.fed.recycle()
 		if len(f.batches) > 0 {
 			f.fed = <-f.batches
+			f.taken <- struct{}{}
 			f.heard = f.fed.came
 			further = pipeline.Feed(f.lane, f.fed.Batch) || further
 		}

@@ -19,7 +19,7 @@ import (
 
 const (
 	// batchesInFlight, times stepsAtOnce, bounds the messages that await an answer.
-	batchesInFlight = 8
+	batchesInFlight = 4
 	// statusEvery is how often a busy shard stores its status.
 	statusEvery = 100 * time.Millisecond
 )

@@ -12,7 +12,7 @@ import (
 // How far the heap may grow past what is in use, in percent. Go's own default is 100.
 const (
 	// A worker reuses its buffers, so it makes little garbage.
-	workerHeapGrowth = 50
+	workerHeapGrowth = 40
 	// The heap of the embedded brokers is mostly large buffers, which cost the collector little,
 	// and NATS frees its caches only when the collector runs.
 	embeddedHeapGrowth = 30
