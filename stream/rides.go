@@ -14,6 +14,7 @@ import (
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
+	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -181,4 +182,19 @@ func (p *Pipeline) storedRide(ctx context.Context, shard int, id event.ID, from 
 func (p *Pipeline) Remember(ctx context.Context) (time.Duration, error) {
 	identity, err := p.store.Identity(ctx)
 	return identity.Remember, err
+}
+
+// OpenLake opens the pipeline's lake at an address or, with "", where it was last written.
+// It returns nil if the pipeline has none.
+func (p *Pipeline) OpenLake(ctx context.Context, address string) (*lake.Table, error) {
+	identity, err := p.store.Identity(ctx)
+	if err != nil || identity.Lake == "" {
+		return nil, err
+	}
+	address = cmp.Or(address, identity.LakePath)
+	table, err := lake.OpenContext(ctx, address, lake.Latest)
+	if err == nil && table.ID() != identity.Lake {
+		return nil, fmt.Errorf("the pipeline's lake is not at %s", address)
+	}
+	return table, err
 }

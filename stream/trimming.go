@@ -100,7 +100,7 @@ func (w *Worker) noteUntrimmed(err error) {
 }
 
 // spare is stricter than [Worker.needs], since no cap presses: it also respects subscribers, interrupted
-// replays, and the checkpoint before the newest.
+// replays, other consumer groups, and the checkpoint before the newest.
 func (w *Worker) spare(ctx context.Context, streamID string) (spare retention.Spare, err error) {
 	places, err := sinkPlaces(ctx, w.store, w.guard.identity(), streamID)
 	if err != nil {
@@ -134,7 +134,10 @@ func (w *Worker) spare(ctx context.Context, streamID string) (spare retention.Sp
 			spare.Input = append(spare.Input, w.trimPoints(fallback)...)
 		}
 	}
-	return spare, w.holdForReplays(ctx, spare.Input)
+	if w.config.Trimming.Input == nil {
+		return spare, nil
+	}
+	return spare, errors.Join(w.holdForReplays(ctx, spare.Input), w.holdForOtherGroups(ctx, spare.Input))
 }
 
 // releasedByShard returns the last sequence that a shard would not read back if its newest checkpoint were damaged.
@@ -173,6 +176,24 @@ func (w *Worker) holdForReplays(ctx context.Context, positions []event.Position)
 		}
 		for i, at := range positions {
 			positions[i].Offset = min(at.Offset, max(0, event.OffsetOf(replay.Offsets, at.Lane)))
+		}
+	}
+	return err
+}
+
+// holdForOtherGroups moves positions back to what other consumers of the topics, such as a second pipeline,
+// have committed. Kafka forgets a group that has been away for a week.
+func (w *Worker) holdForOtherGroups(ctx context.Context, positions []event.Position) error {
+	groups, err := w.Kafka.Groups(ctx)
+	for _, group := range groups {
+		if group.Group == w.Kafka.Name {
+			continue
+		}
+		for i, at := range positions {
+			// In a partition where it has committed nothing yet, it needs every record.
+			if next, reads := group.Next[w.Kafka.Topic(at.Side)]; reads {
+				positions[i].Offset = min(at.Offset, next[at.Partition])
+			}
 		}
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -149,4 +150,22 @@ func TestAStreamWithNoLakeIsNotTrimmed(t *testing.T) {
 	r.rides(0, 1000)
 	assert.Zero(t, r.settled(w, 2000).Dropped)
 	r.requireOnce(1000)
+}
+
+func TestTrimmingSparesWhatAnotherConsumerGroupHasNotRead(t *testing.T) {
+	r, input := newTrimmedRig(t)
+	w := r.start()
+	r.rides(0, 10)
+	r.drained(w, 20)
+	other := w.Kafka.Name + "-other"
+	client := &kafka.Client{Addr: kafka.TCP(r.config.Brokers.Kafka...)}
+	_, err := client.OffsetCommit(t.Context(), &kafka.OffsetCommitRequest{
+		GroupID: other, GenerationID: -1,
+		Topics: map[string][]kafka.OffsetCommit{w.Kafka.TripsTopic: {{Partition: 0, Offset: 1}}},
+	})
+	require.NoError(t, err)
+	r.rides(10, 1000)
+	r.settled(w, 2000)
+	r.work(w, 1000, 1020)
+	assert.EqualValues(t, 1000+1, input.released(), "all the fares, and the one trip that it has read")
 }

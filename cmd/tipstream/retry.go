@@ -12,6 +12,7 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest/replay"
+	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/state/storage"
 	"github.com/tipstream/tipstream/stream"
 	"github.com/tipstream/tipstream/stream/broker"
@@ -69,6 +70,9 @@ func (a *app) retry(ctx context.Context, retry rejects.Retry, flags *rejectFlags
 		if retry.Reader, err = a.rejectReader(ctx, pipeline, kafka.OneTopic()); err != nil {
 			return err
 		}
+		if a.lake != off {
+			retry.OpenLake = func(ctx context.Context) (*lake.Table, error) { return a.openLakeOf(ctx, pipeline) }
+		}
 		entries := rejects.FromStream(ctx, pipeline.NATS, filter)
 		if file != nil {
 			entries = rejects.FromFile(file, pipeline.Topics(), filter)
@@ -85,6 +89,14 @@ func (a *app) retry(ctx context.Context, retry rejects.Retry, flags *rejectFlags
 		}
 		return a.adviseOnRetry(result, retry.Reader.LacksMapping)
 	})
+}
+
+func (a *app) openLakeOf(ctx context.Context, pipeline *stream.Pipeline) (*lake.Table, error) {
+	table, err := pipeline.OpenLake(ctx, a.lake)
+	if err != nil {
+		return nil, fmt.Errorf("%w; name it with --lake, or give --lake off to compare only with the stream", err)
+	}
+	return table, nil
 }
 
 func (a *app) rejectReader(ctx context.Context, pipeline *stream.Pipeline, oneTopic bool) (*rejects.Reader, error) {

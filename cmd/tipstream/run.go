@@ -115,7 +115,8 @@ func (a *app) finish(ctx context.Context, p *processor, out *outTable[event.Pred
 	}
 	if out != nil {
 		if extent, err := p.NATS.Describe(ctx); err == nil && extent.First > 1 {
-			a.notef("--out lacks the stream's first %d messages, which a worker with a cap has dropped", extent.First-1)
+			a.notef("--out lacks the stream's first %d messages, which an earlier run has dropped; %s",
+				extent.First-1, whereOlder(broker.Predictions))
 		}
 		if err := replay.ReadStream(ctx, p.NATS, out.Write); err != nil {
 			return err

@@ -58,13 +58,24 @@ func (a *app) subscribeCommand() *cobra.Command {
 }
 
 // noteStart says so if a subscription has nothing to begin with, or cannot begin at the very start.
-func (a *app) noteStart(ctx context.Context, nats *broker.NATS, sub broker.Subscription) {
+func (a *app) noteStart(ctx context.Context, nats *broker.NATS, feed broker.Feed, sub broker.Subscription) {
 	extent, _ := nats.Describe(ctx) // The subscription waits for a stream that is not there.
 	switch {
 	case extent.Last == 0 && a.format == formatTable:
 		a.notef("waiting for the first message of the pipeline %q", nats.Name)
-	case extent.First > 1 && !sub.FromNow:
-		a.notef("the stream has dropped its first %d messages; settled rides are still in the lake", extent.First-1)
+	case extent.First > 1 && !sub.FromNow && !nats.Resumes(ctx, feed, sub): // One that resumes is told of any gap.
+		a.notef("the stream has dropped its first %d messages; %s", extent.First-1, whereOlder(feed))
+	}
+}
+
+func whereOlder(feed broker.Feed) string {
+	switch feed {
+	case broker.Rejects:
+		return `"tipstream rejects list" also has those that the embedded NATS has kept`
+	case broker.Hourly:
+		return `"tipstream report hourly" has every row`
+	default:
+		return "settled rides are still in the lake"
 	}
 }
 
@@ -78,7 +89,7 @@ func (a *app) subscribe(ctx context.Context, feed broker.Feed, sub broker.Subscr
 		return err
 	}
 	defer nats.Close()
-	a.noteStart(ctx, nats, sub)
+	a.noteStart(ctx, nats, feed, sub)
 	out := bufio.NewWriterSize(a.stdout, 64<<10)
 	show := a.messagePrinter(out, feed)
 	var failure error

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -53,4 +54,54 @@ func TestAReplayMayComeBeforeTheFirstWorker(t *testing.T) {
 	s.ok("replay", "trip_data.csv", "trip_fare.csv")
 	s.ok("run", "trip_data.csv", "trip_fare.csv", "--out=out.jsonl")
 	assert.Equal(t, 50, totalsOf(t, s.read("out.jsonl")).ids)
+}
+
+// dropStream pushes all that a folder's stream has out of it.
+func (s *shell) dropStream() {
+	s.ok("generate", "--rides=1500", "--out=filler")
+	s.ok("run", "filler", "--max-stream-size=1MB")
+	require.Greater(s.t, s.status("--data=tipstream-data").Dropped, uint64(400))
+}
+
+func TestRetryComparesWithTheLakeWhatTheStreamHasDropped(t *testing.T) {
+	s := newShell(t)
+	s.write("first.jsonl", wholeRide("A", "10")+wholeRide("B", "10")+wholeRide("C", "10"))
+	s.write("reissued.jsonl", wholeRide("A", "11")+wholeRide("B", "11"))
+	s.ok("run", "first.jsonl")
+	s.ok("run", "reissued.jsonl")
+	s.env = append(s.env, "TIPSTREAM_DATA=tipstream-data")
+	corrections := s.ok("rejects", "list", "--topic=fares")
+	worker := s.serve("run")
+	s.ends(0, s.pipe(fareOf("B", "12"), "publish", "fares"))
+	s.awaitStatus(func(status stream.Status) bool { return status.Fares.Revising == 1 })
+	s.interrupt(0, worker)
+	s.dropStream()
+
+	retry := []string{"-", "--live", "--dry-run"}
+	assert.Equal(t, "0 trips, 1 fares, 1 superseded", s.retry(0, corrections, append(retry, "--reason=duplicate")...))
+	unmatched := strings.ReplaceAll(corrections, `"duplicate"`, `"unmatched"`)
+	assert.Equal(t, "0 trips, 0 fares, 2 superseded", s.retry(0, unmatched, retry...))
+	assert.Equal(t, "0 trips, 2 fares", s.retry(0, unmatched, append(retry, "--lake=off")...))
+
+	require.NoError(t, os.Rename(s.path("tipstream-data/lake"), s.path("moved")))
+	s.write("unmatched.jsonl", unmatched)
+	assert.Contains(t, s.fails(1, "rejects", "retry", "unmatched.jsonl"), "name it with --lake")
+	assert.Equal(t, "0 trips, 0 fares, 2 superseded", s.retry(0, unmatched, append(retry, "--lake=moved")...))
+}
+
+func wholeRide(medallion, amount string) string {
+	return strings.Replace(fareOf(medallion, amount), "}", `,"trip_distance":1,"tip_amount":1}`, 1) + "\n"
+}
+
+func TestSubscribeSaysWhatIsDroppedOnlyToThoseWhoMissIt(t *testing.T) {
+	s := newShell(t)
+	s.dropStream()
+	s.serve("run")
+	notes := func(args ...string) string {
+		args = append([]string{"subscribe", "--data=tipstream-data", "--count=1"}, args...)
+		return s.ends(0, s.start(args...)).stderr.String()
+	}
+	assert.Contains(t, notes("--durable=billing"), "still in the lake")
+	assert.NotContains(t, notes("--durable=billing"), "dropped")
+	assert.Contains(t, notes("hourly"), "tipstream report hourly")
 }

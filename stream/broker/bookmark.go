@@ -50,6 +50,20 @@ func (n *NATS) bookmarks(ctx context.Context) (jetstream.KeyValue, []string, err
 	return bucket, keys, err
 }
 
+// Resumes reports whether a subscription is durable, and is known to have a place to go on from.
+func (n *NATS) Resumes(ctx context.Context, feed Feed, sub Subscription) bool {
+	if sub.Durable == "" {
+		return false
+	}
+	bucket, err := n.JetStream.KeyValue(ctx, n.Stream()+"_BOOKMARKS")
+	if err != nil {
+		return false
+	}
+	entry, err := bucket.Get(ctx, bookmarkKey(sub.Durable, n.subjectOf(feed, sub)))
+	var stored bookmark
+	return err == nil && json.Unmarshal(entry.Value(), &stored) == nil && stored.Sequence > 0
+}
+
 // RemoveBookmark leaves no marker, as deleting the key would.
 func (n *NATS) RemoveBookmark(ctx context.Context, key string) error {
 	bucket := n.Stream() + "_BOOKMARKS"

@@ -18,10 +18,19 @@ type GroupOffsets struct {
 	Group string
 	// Topics are those in which it has an offset.
 	Topics []string
+	// Next has those offsets, by topic and partition.
+	Next map[string]map[int32]int64
 	// PipelineID is set if the group is a pipeline's, unless that is of format 1.
 	PipelineID string
 	// Made are the topics that producers have noted there.
 	Made []MadeTopic
+}
+
+func (g *GroupOffsets) add(topic string, partition int32, offset int64) {
+	if g.Next[topic] == nil {
+		g.Topics, g.Next[topic] = append(g.Topics, topic), map[int32]int64{}
+	}
+	g.Next[topic][partition] = offset
 }
 
 // GroupOffsets reads any group's offsets. One that does not exist has none.
@@ -39,7 +48,7 @@ func (k *Kafka) groupOffsets(ctx context.Context, group string, partitions map[s
 		}
 		return response.Error
 	})
-	found := GroupOffsets{Group: group}
+	found := GroupOffsets{Group: group, Next: map[string]map[int32]int64{}}
 	if errors.Is(err, kafka.GroupIdNotFound) {
 		return found, nil
 	} else if err != nil {
@@ -47,8 +56,8 @@ func (k *Kafka) groupOffsets(ctx context.Context, group string, partitions map[s
 	}
 	for topic, offsets := range response.Topics {
 		for _, offset := range offsets {
-			if offset.CommittedOffset > noOffset && !slices.Contains(found.Topics, topic) {
-				found.Topics = append(found.Topics, topic)
+			if offset.CommittedOffset > noOffset {
+				found.add(topic, int32(offset.Partition), offset.CommittedOffset)
 			}
 			if id, ours := strings.CutPrefix(offset.Metadata, ownerPrefix); ours {
 				found.PipelineID = id

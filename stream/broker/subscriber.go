@@ -111,14 +111,18 @@ func (s *Subscriber) stored(ctx context.Context, feed Feed, sub Subscription) it
 	}
 }
 
-func (s *Subscriber) follow(ctx context.Context, feed Feed, sub Subscription, yield func(Message, error) bool) (err error) {
-	span := Span{Subject: s.nats.Subject(feed), Follow: true}
+func (n *NATS) subjectOf(feed Feed, sub Subscription) string {
 	if sub.Medallion != "" {
-		if !feed.ByMedallion() {
-			return fmt.Errorf("%s cannot be chosen by medallion", feed)
-		}
-		span.Subject = s.nats.RideSubject(feed, sub.Medallion)
+		return n.RideSubject(feed, sub.Medallion)
 	}
+	return n.Subject(feed)
+}
+
+func (s *Subscriber) follow(ctx context.Context, feed Feed, sub Subscription, yield func(Message, error) bool) (err error) {
+	if sub.Medallion != "" && !feed.ByMedallion() {
+		return fmt.Errorf("%s cannot be chosen by medallion", feed)
+	}
+	span := Span{Subject: s.nats.subjectOf(feed, sub), Follow: true}
 	var start Mark
 	if sub.FromNow {
 		if start, err = s.nats.LastMark(ctx); err != nil {

@@ -206,3 +206,29 @@ func TestAFileMayBeEditedInSeveralWays(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+func TestARideThatOnlyTheLakeHasIsNeitherUndoneNorCountedTwice(t *testing.T) {
+	now := time.Now()
+	rejected, longAgo := now.Add(-time.Hour), now.AddDate(0, -1, 0)
+	before, after := rejected.Add(-time.Second), rejected.Add(time.Second)
+	for name, c := range map[string]struct {
+		ride landedRide
+		fare float64
+		want Why
+	}{
+		"it has the record's values":     {landedRide{pickup: now, settledBy: after}, 10, Known},
+		"it may have changed since":      {landedRide{pickup: now, settledBy: after}, 12, Superseded},
+		"nothing says when it changed":   {landedRide{pickup: now}, 12, Superseded},
+		"it was dropped before":          {landedRide{pickup: now, settledBy: before}, 12, ""},
+		"the join may have forgotten it": {landedRide{pickup: longAgo, settledBy: before}, 12, Forgotten},
+		"the join keeps a file's id":     {landedRide{pickup: longAgo, settledBy: before, fromFile: true}, 12, ""},
+	} {
+		c.ride.packed = packRide(&event.Ride{Fare: event.Fare{Amount: event.Dollars(10)}})
+		fare := candidate{
+			entry:   Entry{Time: rejected, Reject: event.Reject{Reason: event.Malformed}, Side: event.Fares},
+			offered: packRide(&event.Ride{Fare: event.Fare{Amount: event.Dollars(c.fare)}}),
+		}
+		why, _ := c.ride.objection(&fare, now.AddDate(0, 0, -7))
+		assert.Equal(t, c.want, why, name)
+	}
+}

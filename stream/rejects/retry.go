@@ -11,6 +11,7 @@ import (
 
 	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/event/decode"
+	"github.com/tipstream/tipstream/state/lake"
 	"github.com/tipstream/tipstream/stream/broker"
 )
 
@@ -32,6 +33,8 @@ type Retry struct {
 	Reader *Reader
 	// Remember is how long the pipeline can revise a ride that has settled.
 	Remember time.Duration
+	// OpenLake, if set, is for the rides that the stream has dropped. It returns nil if the pipeline has no lake.
+	OpenLake func(context.Context) (*lake.Table, error)
 
 	// Duplicates also sends the records that were rejected as such.
 	Duplicates bool
@@ -160,8 +163,18 @@ func (r *Retry) withoutObjections(
 	if err != nil {
 		return nil, err
 	}
+	landed, err := r.readLanded(ctx, histories)
+	if err != nil {
+		return nil, err
+	}
+	objection := func(c *candidate) (Why, string) {
+		if ride, ok := landed[c.key.ID()]; ok {
+			return ride.objection(c, time.Now().Add(-r.Remember))
+		}
+		return r.objection(c, histories[c.key.ID()])
+	}
 	return slices.DeleteFunc(batch, func(c candidate) bool {
-		why, cause := r.objection(&c, histories[c.key.ID()])
+		why, cause := objection(&c)
 		if why != "" {
 			result.leaveOut(&c.entry, why, cause)
 		}
