@@ -2,7 +2,10 @@ package embedded
 
 import (
 	"fmt"
+	"io/fs"
 	"net"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -38,7 +41,7 @@ func (b *Brokers) startNATS(dir, address string, login broker.NATSSecurity) erro
 	}
 	log := natsLog{fatal: make(chan error, 1), failure: &b.failure}
 	s.SetLogger(log, false, false)
-	b.closers = append(b.closers, func() { s.Shutdown(); s.WaitForShutdown() })
+	b.closers = append(b.closers, func() { s.Shutdown(); s.WaitForShutdown(); removeDeletedStreams(dir) })
 	for s.Start(); !s.ReadyForConnections(100*time.Millisecond) || len(log.fatal) > 0; {
 		if len(log.fatal) > 0 {
 			return fmt.Errorf("starting NATS on %s: %w", dir, <-log.fatal)
@@ -46,6 +49,15 @@ func (b *Brokers) startNATS(dir, address string, login broker.NATSSecurity) erro
 	}
 	b.NATS = s.ClientURL()
 	return nil
+}
+
+// removeDeletedStreams finishes what NATS does in the background, and a short command would leave undone.
+// It has put a dot before the name of each one's folder.
+func removeDeletedStreams(dir string) {
+	deleted, _ := fs.Glob(os.DirFS(dir), "jetstream/*/streams/.*") // The pattern is well formed.
+	for _, folder := range deleted {
+		_ = os.RemoveAll(filepath.Join(dir, folder)) // The next start tries again.
+	}
 }
 
 // natsLog keeps the server's first fatal error, watches for failed writes, and drops

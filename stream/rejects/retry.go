@@ -191,7 +191,7 @@ func (r *Retry) objection(c *candidate, ride history) (why Why, cause string) {
 	case ride.forgotten(time.Now().Add(-r.Remember)):
 		return Forgotten, "its ride settled too long ago to be revised"
 	case len(ride) == 0 && c.entry.Reason == event.Duplicate:
-		return Forgotten, "it is a duplicate, but its ride is not in the stream"
+		return Forgotten, "it is a duplicate, but its ride cannot be found"
 	}
 	return "", ""
 }
