@@ -133,7 +133,8 @@ func ParseClock(text []byte) (clock time.Time, offset, ok bool) {
 	}
 	stamp := append(make([]byte, 0, 32), text...)
 	stamp[len(time.DateOnly)] = 'T'
-	offset = slices.ContainsFunc(text[len("2013-01-01 5:11:48"):], func(c byte) bool { return c == 'Z' || c == '+' || c == '-' })
+	startsOffset := func(c byte) bool { return c == 'Z' || c == '+' || c == '-' }
+	offset = slices.ContainsFunc(text[len("2013-01-01 5:11:48"):], startsOffset)
 	if !offset {
 		stamp = append(stamp, 'Z')
 	}
