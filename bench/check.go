@@ -9,6 +9,7 @@ import (
 	"reflect"
 
 	"github.com/tipstream/tipstream/event"
+	"github.com/tipstream/tipstream/event/table"
 	"github.com/tipstream/tipstream/operators"
 	"github.com/tipstream/tipstream/operators/atlas"
 	"github.com/tipstream/tipstream/state/lake"
@@ -45,9 +46,21 @@ func (t *trial) check(ctx context.Context, c contender, rides *backlog) error {
 }
 
 func (t *trial) checkLakeRows(rides int) error {
-	table, err := lake.Open(filepath.Join(t.dir, "lake"), lake.Latest)
-	if err == nil && table.Rows() != int64(rides) {
-		return fmt.Errorf("its lake has %d of the %d rides", table.Rows(), rides)
+	landed, err := lake.Open(filepath.Join(t.dir, "lake"), lake.Latest)
+	if err == nil && landed.Rows() != int64(rides) {
+		return fmt.Errorf("its lake has %d of the %d rides", landed.Rows(), rides)
+	}
+	return err
+}
+
+func checkFileRows(path string, rides int) error {
+	rows := 0
+	err := table.ReadParquet(path, event.PredictionColumns.Only("medallion"), func(*event.Prediction) error {
+		rows++
+		return nil
+	})
+	if err == nil && rows != rides {
+		return fmt.Errorf("its file has %d of the %d rides", rows, rides)
 	}
 	return err
 }

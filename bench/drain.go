@@ -141,13 +141,12 @@ func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run
 	if err != nil {
 		return run, err
 	}
-	run.peakMB = peakMB(t.cmd.Process.Pid)
-	own := t.stop() // with the last checkpoint
+	run.peakMB = t.stop() // with the last checkpoint
 	if c.lake {
 		done.at = time.Now() // The lake has only now had its last commit.
 	}
 	after := b.cpuSoFar(t)
-	after.contender = own
+	after.contender = t.cpu()
 
 	timed := float64(rides.size) * (1 - float64(warm.messages)/float64(rides.messages))
 	run.ridesASecond = timed / done.at.Sub(warm.at).Seconds()

@@ -75,22 +75,32 @@ func procFigure(pid int, file string, pattern *regexp.Regexp) (figure float64) {
 
 // wait returns the peak memory of a process that ends by itself.
 func (p *process) wait() (peak float64, err error) {
+	peak = p.peakUntilExit()
+	if !p.cmd.ProcessState.Success() {
+		err = fmt.Errorf("%s: %s", p.cmd, p.cmd.ProcessState)
+	}
+	return peak, err
+}
+
+func (p *process) peakUntilExit() (peak float64) {
 	for {
 		select {
 		case <-time.After(20 * time.Millisecond):
 			peak = max(peak, peakMB(p.cmd.Process.Pid))
 		case <-p.exited:
-			if !p.cmd.ProcessState.Success() {
-				err = fmt.Errorf("%s: %s", p.cmd, p.cmd.ProcessState)
-			}
-			return peak, err
+			return peak
 		}
 	}
 }
 
-// stop ends the process, and returns the processor time that it used.
-func (p *process) stop() time.Duration {
+// stop ends the process, and returns its peak memory. That includes what it takes to stop.
+func (p *process) stop() (peak float64) {
+	peak = peakMB(p.cmd.Process.Pid)
 	_ = p.cmd.Process.Signal(syscall.SIGTERM) // It may have ended already.
-	<-p.exited
+	return max(peak, p.peakUntilExit())
+}
+
+// cpu returns the processor time of a process that has ended.
+func (p *process) cpu() time.Duration {
 	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 }

@@ -63,8 +63,7 @@ func (b *bench) reverse(ctx context.Context) (err error) {
 	if err := t.awaitLedger(ctx, joinedLedger(rides, rides, 0)); err != nil {
 		return err
 	}
-	peak := peakMB(t.cmd.Process.Pid)
-	t.stop()
+	peak := t.stop()
 	if err := t.checkLakeRows(rides); err != nil {
 		return err
 	}

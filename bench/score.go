@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 )
 
@@ -16,19 +17,19 @@ func (b *bench) score(ctx context.Context) error {
 	fmt.Printf("%d rides, medians of %d\n\n", rides, b.rounds)
 	fmt.Println("| rows | contender | seconds | times DuckDB's | CPU-seconds | peak MB |")
 	fmt.Println("| --- | --- | --- | --- | --- | --- |")
-	if err := b.scorePair(ctx, "Nearly in order", trips, fares); err != nil {
+	if err := b.scorePair(ctx, "Nearly in order", trips, fares, rides); err != nil {
 		return err
 	}
 	if err := shuffleRows(ctx, trips, fares); err != nil {
 		return err
 	}
-	return b.scorePair(ctx, "Shuffled", trips, fares)
+	return b.scorePair(ctx, "Shuffled", trips, fares, rides)
 }
 
 // fileRun is what one command over files took.
 type fileRun struct{ seconds, cpuSeconds, peakMB float64 }
 
-func (b *bench) scorePair(ctx context.Context, order, trips, fares string) error {
+func (b *bench) scorePair(ctx context.Context, order, trips, fares string, rides int) error {
 	const join = "FROM '%s' JOIN '%s' USING (medallion, hack_license, pickup_datetime) ORDER BY pickup_datetime"
 	words := map[string][]string{
 		ours:     {"score", trips, fares},
@@ -36,13 +37,7 @@ func (b *bench) scorePair(ctx context.Context, order, trips, fares string) error
 	}
 	contenders := []contender{{name: ours}, {name: "DuckDB"}}
 	runs, err := inTurns(b.rounds, contenders, func(c contender) (fileRun, error) {
-		p, err := start(command(ctx, b.path("tipstream"), append(words[c.name], "--out", b.path("rides.parquet"))...))
-		if err != nil {
-			return fileRun{}, err
-		}
-		peak, err := p.wait()
-		cpu := p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
-		return fileRun{time.Since(p.started).Seconds(), cpu.Seconds(), peak}, err
+		return b.writeRides(ctx, words[c.name], rides)
 	})
 	if err != nil {
 		return err
@@ -52,9 +47,26 @@ func (b *bench) scorePair(ctx context.Context, order, trips, fares string) error
 		took := median(runs[i], seconds)
 		cpu := median(runs[i], func(r fileRun) float64 { return r.cpuSeconds })
 		peak := median(runs[i], func(r fileRun) float64 { return r.peakMB })
-		fmt.Printf("| %s | %s | %.1f | %.2f | %.1f | %.0f |\n", order, c.name, took, took/median(runs[1], seconds), cpu, peak)
+		ofDuckDB := took / median(runs[1], seconds)
+		fmt.Printf("| %s | %s | %.1f | %.2f | %.1f | %.0f |\n", order, c.name, took, ofDuckDB, cpu, peak)
 	}
 	return nil
+}
+
+// writeRides measures a command that writes a Parquet file, and fails unless that has so many rides.
+func (b *bench) writeRides(ctx context.Context, words []string, rides int) (fileRun, error) {
+	out := b.path("rides.parquet")
+	defer os.Remove(out)
+	p, err := start(command(ctx, b.path("tipstream"), append(words, "--out", out)...))
+	if err != nil {
+		return fileRun{}, err
+	}
+	peak, err := p.wait()
+	if err != nil {
+		return fileRun{}, err
+	}
+	run := fileRun{time.Since(p.started).Seconds(), p.cpu().Seconds(), peak}
+	return run, checkFileRows(out, rides)
 }
 
 // generatePair writes a pair of CSV files, in which rides are nearly in order of pickup.

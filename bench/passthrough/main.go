@@ -72,6 +72,7 @@ func pass(ctx context.Context, kafka *broker.Kafka, stream outlog.Log, at event.
 		}
 		at.Offset = found.Next
 		if at.Side == event.Trips {
+			recycle(found)
 			continue
 		}
 		batch, err := writer.Write(ctx, len(found.Records), func(i int) *nats.Msg {
@@ -80,6 +81,7 @@ func pass(ctx context.Context, kafka *broker.Kafka, stream outlog.Log, at event.
 			copy(message.Data, record.Value)
 			return message
 		})
+		recycle(found)
 		if err == nil && earlier != nil {
 			_, err = earlier.Wait(ctx)
 		}
@@ -88,4 +90,12 @@ func pass(ctx context.Context, kafka *broker.Kafka, stream outlog.Log, at event.
 		}
 		earlier = batch
 	}
+}
+
+// recycle reuses a fetch's memory as tipstream does. Otherwise the limit would do work that tipstream does not.
+func recycle(found broker.Fetched) {
+	for _, record := range found.Records {
+		record.Recycle()
+	}
+	found.Bytes.Recycle()
 }
