@@ -2,6 +2,7 @@ package operators_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -92,6 +93,5 @@ func (f *feeder) run(b *testing.B, values round) {
 		f.pipeline.Feed(event.Lane{Side: side}, operators.Batch{Records: records})
 	}
 	encode := func(out *operators.Output) { f.message = out.Ride.AppendJSON(f.message[:0]) }
-	for f.pipeline.Advance(512, encode) > 0 {
-	}
+	f.pipeline.Advance(math.MaxInt, encode)
 }
