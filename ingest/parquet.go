@@ -161,5 +161,6 @@ func (r *record) setParquetRow(columns []*parquetColumn) error {
 }
 
 func leaves(file *parquet.File) []format.SchemaElement {
-	return slices.DeleteFunc(slices.Clone(file.Metadata().Schema), func(e format.SchemaElement) bool { return e.NumChildren.V > 0 })
+	isGroup := func(e format.SchemaElement) bool { return e.NumChildren.V > 0 }
+	return slices.DeleteFunc(slices.Clone(file.Metadata().Schema), isGroup)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"slices"
 	"syscall"
 	"time"
@@ -188,11 +189,13 @@ func (c *cluster) loseStream(ctx context.Context, lose func(context.Context) err
 	}
 
 	var after state.Identity
+	var left broker.Extent
 	err = retry(ctx, func() (err error) {
 		if after, err = store.Identity(ctx); err != nil || after.Stream == before.Stream {
 			return errors.Join(err, c.died(), errors.New("no worker has noticed"))
 		}
-		return nil
+		left, err = c.nats.Describe(ctx)
+		return err
 	})
 	if err != nil {
 		return err
@@ -205,7 +208,12 @@ func (c *cluster) loseStream(ctx context.Context, lose func(context.Context) err
 			}
 		}
 	}
-	c.watcher.replaceStream(keptThrough, after.Intact)
+	// A shard that was starting may have published between a purge and its discovery. Those messages count.
+	base := max(left.First, 1) - 1
+	if after.Intact > base {
+		log.Printf("%d messages came before the loss was noticed", after.Intact-base)
+	}
+	c.watcher.replaceStream(keptThrough, base)
 	c.watcher.start(ctx)
 	return broker.Pause(ctx, time.Second)
 }
