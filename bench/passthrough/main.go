@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tipstream/tipstream/event"
@@ -61,7 +62,7 @@ func pass(ctx context.Context, kafka *broker.Kafka, stream outlog.Log, at event.
 	if err != nil {
 		return err
 	}
-	message := &nats.Msg{Data: bytes.Repeat([]byte(" "), size)}
+	message, padding := &nats.Msg{}, bytes.Repeat([]byte(" "), size)
 	origin := broker.Origin{Receipt: event.Receipt{Kind: event.Predicted, Outcome: event.TipKnown}}
 	origin.SetIn(message) // The server looks at no header of ours, so one id does for all.
 	var earlier *outlog.Batch
@@ -77,8 +78,9 @@ func pass(ctx context.Context, kafka *broker.Kafka, stream outlog.Log, at event.
 		}
 		batch, err := writer.Write(ctx, len(found.Records), func(i int) *nats.Msg {
 			record := found.Records[i]
-			message.Subject = kafka.RideSubject(broker.Predictions, string(record.Key))
-			copy(message.Data, record.Value)
+			message.Subject = kafka.RideSubject(broker.Predictions, medallionOf(record))
+			message.Data = append(message.Data[:0], record.Value...)
+			message.Data = append(message.Data, padding[min(size, len(record.Value)):]...)
 			return message
 		})
 		recycle(found)
@@ -90,6 +92,14 @@ func pass(ctx context.Context, kafka *broker.Kafka, stream outlog.Log, at event.
 		}
 		earlier = batch
 	}
+}
+
+// medallionOf gives a ride with a made-up key none, as tipstream does. A subject for each would slow the server.
+func medallionOf(record *kgo.Record) string {
+	if bytes.HasPrefix(record.Key, []byte(event.MadeUpPrefix)) {
+		return ""
+	}
+	return string(record.Key)
 }
 
 // recycle reuses a fetch's memory as tipstream does. Otherwise the limit would do work that tipstream does not.
