@@ -73,6 +73,9 @@ func NewPipeline(config Config, store Store, reference *atlas.Atlas, scorer *mod
 
 // Advance takes at most limit steps and returns how many it took. Fewer means that it needs
 // more input, or has failed: see [Pipeline.Err]. An output is valid only during the call to emit.
+//
+// Outputs are emitted in batches, so later rides may have been scored by then. To change the
+// model between any two rides, take one step at a time.
 func (p *Pipeline) Advance(limit int, emit func(*Output)) (steps int) {
 	for ; steps < limit; steps++ {
 		result := p.results.next()
