@@ -111,20 +111,23 @@ var PredictionColumns = numbered(slices.Concat(
 // OwnPredictionColumns are [OwnColumns], of a prediction.
 var OwnPredictionColumns = lift(OwnColumns, func(p *Prediction) *Ride { return &p.Ride })
 
-var messageColumns = slices.Concat(PredictionColumns, OwnPredictionColumns)
+// AllPredictionColumns lists every field that a prediction can have, as it travels on NATS.
+var AllPredictionColumns = slices.Concat(PredictionColumns, OwnPredictionColumns)
 
 // AppendJSON appends the prediction as it travels on NATS.
-func (p *Prediction) AppendJSON(b []byte) []byte { return messageColumns.AppendJSON(b, p) }
+func (p *Prediction) AppendJSON(b []byte) []byte { return AllPredictionColumns.AppendJSON(b, p) }
 
 // AppendSparseJSON is like [Prediction.AppendJSON], but leaves out null fields.
-func (p *Prediction) AppendSparseJSON(b []byte) []byte { return messageColumns.AppendSparseJSON(b, p) }
+func (p *Prediction) AppendSparseJSON(b []byte) []byte {
+	return AllPredictionColumns.AppendSparseJSON(b, p)
+}
 
 // MarshalJSON returns the prediction as it travels on NATS.
 func (p Prediction) MarshalJSON() ([]byte, error) { return p.AppendJSON(nil), nil }
 
 // UnmarshalJSON reads a prediction as it travels on NATS.
 func (p *Prediction) UnmarshalJSON(data []byte) error {
-	err := messageColumns.ParseJSON(data, p)
+	err := AllPredictionColumns.ParseJSON(data, p)
 	p.Fare.Key, p.Fare.Vendor = p.Trip.Key, p.Trip.Vendor
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -156,7 +155,7 @@ func rideRows(found *operators.Found) [][]any {
 	if found.Ride == nil {
 		return rows
 	}
-	for _, column := range slices.Concat(event.PredictionColumns, event.OwnPredictionColumns) {
+	for _, column := range event.AllPredictionColumns {
 		if field := column.Field(found.Ride); !field.Null() {
 			rows = append(rows, []any{column.Name, string(field.AppendTo(nil))})
 		}

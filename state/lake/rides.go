@@ -10,10 +10,8 @@ import (
 // Rides is some rides, held as the table's columns.
 type Rides = table.Batch[event.Prediction]
 
-var allColumns = slices.Concat(event.PredictionColumns, event.OwnPredictionColumns)
-
 // NewRides returns room for [table.BatchRows] rides.
-func NewRides() *Rides { return table.NewBatch(allColumns) }
+func NewRides() *Rides { return table.NewBatch(event.AllPredictionColumns) }
 
 // AddAll is [Batch.Add] for each of some rides, which came from [NewRides] and may then be reused.
 func (b *Batch) AddAll(rides *Rides) error {

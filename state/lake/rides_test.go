@@ -39,7 +39,7 @@ func landRuns(t *testing.T, runs [][]*event.Prediction, add func(*Batch, []*even
 	}))
 	for name, f := range table.files {
 		l.statistics = append(l.statistics, f.Stats)
-		require.NoError(t, readRows(table, name, allColumns, func(ride *event.Prediction) error {
+		require.NoError(t, readRows(table, name, event.AllPredictionColumns, func(ride *event.Prediction) error {
 			l.rows = append(l.rows, path.Dir(name)+string(ride.AppendJSON(nil)))
 			return nil
 		}))

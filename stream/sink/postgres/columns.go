@@ -65,7 +65,7 @@ func (c *column) quoted() string { return pgx.Identifier{c.Name}.Sanitize() }
 
 // columns are those that this release writes. The first is id.
 var columns = func() (all []column) {
-	for _, c := range slices.Concat(event.PredictionColumns, event.OwnPredictionColumns) {
+	for _, c := range event.AllPredictionColumns {
 		all = append(all, column{c, typeOf(c.Field(new(event.Prediction)))})
 	}
 	return all
