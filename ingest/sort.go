@@ -22,22 +22,11 @@ type Sorted struct {
 }
 
 // Sort reads every row. The caller must close the result, to which the context applies until then.
-func (in *Inputs) Sort(ctx context.Context) (*Sorted, error) {
-	return in.sort(ctx, func(*Row) (bool, error) { return true, nil })
-}
+func (in *Inputs) Sort(ctx context.Context) (*Sorted, error) { return in.SortHalves(ctx, nil) }
 
-// SortHalves sorts only the rows that need a partner. It passes the others to whole as they are read.
+// SortHalves sorts only the rows that need a partner. It passes the others to whole, one at a time
+// and in the order of their files. If that is nil, it sorts them too.
 func (in *Inputs) SortHalves(ctx context.Context, whole func(*event.Ride) error) (*Sorted, error) {
-	return in.sort(ctx, func(row *Row) (bool, error) {
-		if row.Whole() {
-			return false, whole(&row.Ride)
-		}
-		return true, nil
-	})
-}
-
-// sort keeps the rows for which keep says so.
-func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sorted, error) {
 	s := &Sorted{
 		Files:   make([]File, len(in.Sources)),
 		ctx:     ctx,
@@ -45,7 +34,7 @@ func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sor
 		joinOn:  in.options.Mapping.JoinOn,
 		byTime:  newSorter(byTime),
 	}
-	if err := s.fill(in, keep); err != nil {
+	if err := s.fill(in, whole); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -58,22 +47,27 @@ func (in *Inputs) sort(ctx context.Context, keep func(*Row) (bool, error)) (*Sor
 	return s, nil
 }
 
-func (s *Sorted) fill(in *Inputs, keep func(*Row) (bool, error)) error {
+func (s *Sorted) fill(in *Inputs, whole func(*event.Ride) error) error {
 	byRide := newSorter(byID) // A fare that is found by its ride's id may not know when that ride began.
 	defer byRide.close()
-	var keys decode.ContentKeys
-	var packed packer
-	err := in.each(s.ctx, s.Files, func(row *Row) error {
-		if kept, err := keep(row); !kept || err != nil {
-			return err
+	err := in.each(s.ctx, s.Files, func(ctx context.Context, p *pass) visitor {
+		var keys decode.ContentKeys
+		var packed packer
+		return func(row *Row) error {
+			if whole != nil && row.Whole() {
+				if err := p.awaitTurn(ctx); err != nil {
+					return err
+				}
+				return whole(&row.Ride)
+			}
+			it := itemOf(row, &keys)
+			packed.pack(row)
+			p.file.add(row, packed.halves, s.twinsOf(&it, row))
+			if row.Trip.RideID != "" {
+				return byRide.add(&it, packed.both)
+			}
+			return s.add(&it, packed.both)
 		}
-		it := itemOf(row, &keys)
-		packed.pack(row)
-		s.Files[row.Source].add(row, packed.halves, s.twinsOf(&it, row))
-		if row.Trip.RideID != "" {
-			return byRide.add(&it, packed.both)
-		}
-		return s.add(&it, packed.both)
 	})
 	if err != nil {
 		return err

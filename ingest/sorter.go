@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"iter"
+	"sync"
 
 	"github.com/tipstream/tipstream/ingest/internal/extsort"
 )
@@ -12,8 +13,10 @@ const runBytes = 16 << 20
 
 // sorter sorts items in memory and on disk. It must be closed.
 type sorter struct {
+	order order
+
+	adding  sync.Mutex
 	records *extsort.Sorter
-	order   order
 	buffer  []byte
 }
 
@@ -29,8 +32,11 @@ const (
 
 func newSorter(order order) *sorter { return &sorter{records: extsort.New(runBytes), order: order} }
 
-// add copies an item, with the halves that it is to have packed.
+// add copies an item, with the halves that it is to have packed. It is safe for concurrent use, and
+// the order of the calls has no bearing on the result.
 func (s *sorter) add(it *item, packed []byte) error {
+	s.adding.Lock()
+	defer s.adding.Unlock()
 	s.buffer = s.buffer[:0]
 	if s.order == byID {
 		s.buffer = it.appendIDKey(s.buffer)
