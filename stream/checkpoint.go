@@ -50,6 +50,8 @@ type pendingCheckpoint struct {
 	sequence, lastOutput uint64
 }
 
+func (c *pendingCheckpoint) unchanged() bool { return c.snapshot == nil }
+
 // takeCheckpoint notes where the pipeline stands. If that has changed, it also takes its state,
 // which is encoded and stored on other goroutines.
 func (t *task) takeCheckpoint(changed bool) (*pendingCheckpoint, error) {
@@ -59,25 +61,4 @@ func (t *task) takeCheckpoint(changed bool) (*pendingCheckpoint, error) {
 		pending.files = t.rides.Checkpoint()
 	}
 	return pending, t.pipeline.Err()
-}
-
-// beginCheckpoint returns the checkpoint that is to follow the next batch.
-func (t *task) beginCheckpoint(ctx context.Context, changed bool) (*pendingCheckpoint, error) {
-	// Only a whole checkpoint takes the place of the one before, which holds the stream back.
-	changed = changed || t.retention.Trimmer.CheckpointUrgent()
-	if t.output.writer.Marker() <= t.retention.Wanted() {
-		if err := t.output.writer.RenewMarker(ctx); err != nil {
-			return nil, err
-		}
-	}
-	pending, err := t.takeCheckpoint(changed)
-	if err != nil {
-		return nil, err
-	}
-	pending.sequence = t.output.writer.Marker()
-	if !changed {
-		// An idle shard moves its checkpoint past the others' output, so that it holds none of it up.
-		pending.sequence, err = t.nats.LastSequence(ctx)
-	}
-	return pending, err
 }

@@ -19,12 +19,12 @@ import (
 
 const (
 	// batchesInFlight, times stepsAtOnce, bounds the messages that await an answer.
-	batchesInFlight = 4
+	batchesInFlight = 8
 	// statusEvery is how often a busy shard stores its status.
 	statusEvery = 100 * time.Millisecond
 )
 
-// output publishes a task's messages without waiting, and stores its status and
+// output encodes and sends a task's messages while the pipeline goes on, and stores its status and
 // checkpoints once the messages before them are acknowledged.
 type output struct {
 	streamID string
@@ -39,6 +39,7 @@ type output struct {
 
 	next     messages                // of the next batch
 	spare    chan []operators.Output // from batches that are done with
+	toSend   chan batch
 	inFlight chan batch
 	toSave   chan batch
 
@@ -81,8 +82,10 @@ func (m *messages) output(i int) (*event.Receipt, *event.Prediction) {
 
 // start readies an output whose dependencies are set.
 func (o *output) start(progress operators.Progress) {
-	o.inFlight, o.toSave = make(chan batch, batchesInFlight), make(chan batch, 1)
-	o.spare = make(chan []operators.Output, batchesInFlight+2) // with the one at each end
+	o.toSend = make(chan batch)
+	o.inFlight = make(chan batch, batchesInFlight)
+	o.toSave = make(chan batch, 1)
+	o.spare = make(chan []operators.Output, batchesInFlight+3) // with those being filled, sent and confirmed
 	o.confirmed.Store(&progress)
 	o.fenced = o.writer.Marker()
 	o.record.lastOutput.Store(o.lastOutput)
@@ -110,36 +113,29 @@ func (o *output) addHourly(row []byte) { o.next.hourly = append(o.next.hourly, r
 // canSave reports whether the last checkpoint has been stored.
 func (o *output) canSave() bool { return !o.saving.Load() }
 
-// publish sends what has been added as one batch, and passes that on to be confirmed. It
-// waits if too many are unacknowledged.
-func (o *output) publish(ctx context.Context, b batch) (err error) {
+// publish passes on what has been added as one batch. It waits while the one before is being sent.
+func (o *output) publish(ctx context.Context, b batch) error {
 	b.messages, o.next = o.next, messages{}
-	b.sent, err = o.writer.Write(ctx, b.count(), func(i int) *nats.Msg {
-		const overhead = 250 // of headers and the store
-		message := o.encoder.encode(&b.messages, i)
-		b.bytes += int64(len(message.Subject) + len(message.Data) + overhead)
-		return message
-	})
-	if err != nil {
-		return fmt.Errorf("publishing to NATS: %w", err)
-	}
 	if b.checkpoint != nil {
 		o.saving.Store(true)
 	}
-	o.retention.Sent(b.bytes)
-	o.unanswered.Add(b.bytes)
+	return passOn(ctx, o.toSend, b)
+}
+
+func passOn(ctx context.Context, stage chan<- batch, b batch) error {
 	select {
-	case o.inFlight <- b:
+	case stage <- b:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// run follows the batches up, and releases the shard after the last.
+// run takes each batch through its stages, and releases the shard after the last.
 func (o *output) run(ctx context.Context) error {
 	stages, stagesCtx := errgroup.WithContext(ctx)
 	saved := make(chan struct{})
+	stages.Go(func() error { return o.sendAll(stagesCtx) })
 	stages.Go(func() error {
 		defer close(o.toSave)
 		return o.confirm(stagesCtx)
@@ -160,6 +156,59 @@ func (o *output) run(ctx context.Context) error {
 		return err
 	}
 	o.handOverSilence(o.lastOutput, end)
+	return nil
+}
+
+// sendAll is the only user of the writer. It waits if too many batches are unacknowledged.
+func (o *output) sendAll(ctx context.Context) error {
+	for b := (batch{}); !b.last; {
+		select {
+		case b = <-o.toSend:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if b.checkpoint != nil {
+			if err := o.placeInStream(ctx, b.checkpoint); err != nil {
+				return err
+			}
+		}
+		if err := o.send(ctx, &b); err != nil {
+			return fmt.Errorf("publishing to NATS: %w", err)
+		}
+		if err := passOn(ctx, o.inFlight, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// placeInStream gives a checkpoint the sequence that it covers even if its batch is empty.
+func (o *output) placeInStream(ctx context.Context, checkpoint *pendingCheckpoint) (err error) {
+	if o.writer.Marker() <= o.retention.Wanted() {
+		if err := o.writer.RenewMarker(ctx); err != nil {
+			return err
+		}
+	}
+	checkpoint.sequence = o.writer.Marker()
+	if checkpoint.unchanged() {
+		// An idle shard moves its checkpoint past the others' output, so that it holds none of it up.
+		checkpoint.sequence, err = o.record.nats.LastSequence(ctx)
+	}
+	return err
+}
+
+func (o *output) send(ctx context.Context, b *batch) (err error) {
+	b.sent, err = o.writer.Write(ctx, b.count(), func(i int) *nats.Msg {
+		const overhead = 250 // of headers and the store
+		message := o.encoder.encode(&b.messages, i)
+		b.bytes += int64(len(message.Subject) + len(message.Data) + overhead)
+		return message
+	})
+	if err != nil {
+		return err
+	}
+	o.retention.Sent(b.bytes)
+	o.unanswered.Add(b.bytes)
 	return nil
 }
 
@@ -195,10 +244,8 @@ func (o *output) confirm(ctx context.Context) error {
 		}
 		o.covered = max(o.covered, o.lastOutput, b.checkpoint.sequence)
 		b.checkpoint.sequence, b.checkpoint.lastOutput = o.covered, o.lastOutput
-		select {
-		case o.toSave <- b:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := passOn(ctx, o.toSave, b); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -32,9 +32,9 @@ const (
 // anything fails. Its goroutines form a line, and each waits when the next is
 // full:
 //
-//	fetchers ─records─▶ process ─batches─▶ confirm ─checkpoints─▶ save
-//	                                          ├─ progress ─▶ heartbeat
-//	                                          └─ rides ─▶ the sinks' followers
+//	fetchers ─records─▶ process ─batches─▶ send ─▶ confirm ─checkpoints─▶ save
+//	                                                  ├─ progress ─▶ heartbeat
+//	                                                  └─ rides ─▶ the sinks' followers
 //
 // What keeps each output in the stream once:
 //
@@ -207,8 +207,10 @@ func (t *task) process(ctx context.Context, in inbox) error {
 		b := batch{progress: t.pipeline.Progress(), backlog: backlog, last: stopping}
 		alarms.check(&b.progress)
 		if saving {
+			// Only a whole checkpoint takes the place of the one before, which holds the stream back.
+			whole := unsaved || t.retention.Trimmer.CheckpointUrgent()
 			var err error
-			if b.checkpoint, err = t.beginCheckpoint(ctx, unsaved); err != nil {
+			if b.checkpoint, err = t.takeCheckpoint(whole); err != nil {
 				return err
 			}
 			unsaved, lastCheckpoint = false, time.Now()
