@@ -117,6 +117,8 @@ func inTurns[R any](rounds int, contenders []contender, run func(contender) (R, 
 }
 
 func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run drained, err error) {
+	const filesOfAMessage, most = 3500, 8 << 30 // bytes
+	touchMemory(min(filesOfAMessage*rides.messages, most))
 	t, err := b.begin(ctx, c, rides.topics)
 	if err != nil {
 		return run, err

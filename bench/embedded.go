@@ -15,8 +15,31 @@ import (
 
 // embedded measures the memory and disk of "tipstream run" on its own brokers, with default settings.
 func (b *bench) embedded(ctx context.Context) error {
-	rig := embeddedRig{program: b.path("tipstream"), data: b.path("embedded"), rides: b.rides}
-	rig.files = []string{b.path("trip_data.csv"), b.path("trip_fare.csv")}
+	rig := b.embeddedRig()
+	return b.takeSteps(ctx, rig, []embeddedStep{{"run", rig.replay}, {"status", rig.status}, {"restart", rig.restart}})
+}
+
+// crash is the same after a kill, with nothing left to do and with work in hand.
+func (b *bench) crash(ctx context.Context) error {
+	rig := b.embeddedRig()
+	return b.takeSteps(ctx, rig, []embeddedStep{
+		{"run, killed at its last prediction", rig.replayKilledAt(b.rides)},
+		{"status after that", rig.status},
+		{"restart after that", rig.restart},
+		{"run, killed after nine tenths", rig.replayKilledAt(b.rides / 10 * 9)},
+		{"status after that", rig.status},
+		{"restart after that", rig.restart},
+	})
+}
+
+func (b *bench) embeddedRig() *embeddedRig {
+	return &embeddedRig{
+		program: b.path("tipstream"), data: b.path("embedded"), rides: b.rides,
+		files: []string{b.path("trip_data.csv"), b.path("trip_fare.csv")},
+	}
+}
+
+func (b *bench) takeSteps(ctx context.Context, rig *embeddedRig, steps []embeddedStep) error {
 	defer os.RemoveAll(rig.data)
 	if err := command(ctx, rig.program, "generate", "--rides", fmt.Sprint(b.rides), "--out", b.dir).Run(); err != nil {
 		return err
@@ -24,14 +47,6 @@ func (b *bench) embedded(ctx context.Context) error {
 	fmt.Printf("%d rides\n\n", b.rides)
 	printHeader("step", "seconds", "peak MB", "MB on disk",
 		"Kafka", "stream", "checkpoints", "state", "lake", "bytes a ride")
-	steps := []embeddedStep{
-		{"run", rig.replay},
-		{"status", rig.status},
-		{"restart", rig.restart},
-		{"run in a new folder, killed near its end", rig.killedReplay},
-		{"status after that", rig.status},
-		{"restart after that", rig.restart},
-	}
 	for _, step := range steps {
 		started := time.Now()
 		peak, err := step.run(ctx)
@@ -89,19 +104,22 @@ func (r *embeddedRig) replay(ctx context.Context) (float64, error) {
 
 func (r *embeddedRig) status(ctx context.Context) (float64, error) { return r.finish(ctx, "status") }
 
-func (r *embeddedRig) killedReplay(ctx context.Context) (float64, error) {
-	if err := os.RemoveAll(r.data); err != nil {
-		return 0, err
+// replayKilledAt starts in a new folder, and ends after so many predictions.
+func (r *embeddedRig) replayKilledAt(predictions int) func(context.Context) (float64, error) {
+	return func(ctx context.Context) (float64, error) {
+		if err := os.RemoveAll(r.data); err != nil {
+			return 0, err
+		}
+		p, err := r.serve(ctx, r.files...)
+		if err != nil {
+			return 0, err
+		}
+		err = r.await(ctx, p, func(s *embeddedStatus) bool { return s.Predictions >= predictions })
+		peak := peakMB(p.cmd.Process.Pid)
+		err = errors.Join(err, p.cmd.Process.Kill())
+		<-p.exited
+		return peak, err
 	}
-	p, err := r.serve(ctx, r.files...)
-	if err != nil {
-		return 0, err
-	}
-	err = r.await(ctx, p, func(s *embeddedStatus) bool { return s.Predictions >= r.rides/10*9 })
-	peak := peakMB(p.cmd.Process.Pid)
-	err = errors.Join(err, p.cmd.Process.Kill())
-	<-p.exited
-	return peak, err
 }
 
 // restart serves until the worker has recovered and read all that Kafka has.

@@ -81,11 +81,12 @@ func setDefaults(values map[string]string) {
 }
 
 // withoutBrokers lists the benchmarks that need neither Apache Kafka nor nats-server.
-var withoutBrokers = []string{"embedded", "score"}
+var withoutBrokers = []string{"crash", "embedded", "score"}
 
 func (b *bench) benchmarks() map[string]func(context.Context) error {
 	return map[string]func(context.Context) error{
 		"compare":  b.compare,
+		"crash":    b.crash,
 		"drain":    b.drain,
 		"embedded": b.embedded,
 		"history":  b.history,
