@@ -179,7 +179,7 @@ func (a *app) startProcessor(ctx context.Context, flags processorFlags) (_ *proc
 	var cancel context.CancelFunc
 	p.running, cancel = context.WithCancel(ctx)
 	if p.embedded.NATS != "" {
-		limitMemoryWhile(p.running, func() bool { return !p.Ready() })
+		go embedded.LimitMemory(p.running, p.Ready)
 	}
 	result := make(chan error, 1)
 	go func() { defer cancel(); result <- p.Run(p.running) }()
