@@ -3,7 +3,6 @@ package ingest
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -11,14 +10,10 @@ import (
 	"github.com/tipstream/tipstream/state/storage"
 )
 
-const (
-	// mostPasses bounds the memory of the sources that are read at once.
-	mostPasses = 4
-	// mostHeldRows is how many bad rows a pass keeps before it has to wait for its turn.
-	mostHeldRows = 1000
-)
+// mostHeldRows is how many bad rows a pass keeps before it has to wait for its turn.
+const mostHeldRows = 1000
 
-// pass is the reading of one source. Several run side by side, but the user cannot tell:
+// pass is the reading of one source. Two may run side by side, and the user hears of them in order:
 //
 //   - A pass has the turn once every earlier one has succeeded.
 //   - Only then does it report bad rows, progress or a failure.
@@ -26,6 +21,7 @@ type pass struct {
 	inputs *Inputs
 	index  int // of its source
 	file   *File
+	atOnce int // how many passes may run
 
 	turn <-chan struct{} // closed when it has come
 	held []*BadRow       // until then
@@ -34,18 +30,18 @@ type pass struct {
 // visitor takes the good rows of one source.
 type visitor func(*Row) error
 
-// each reads every source, and notes its bad rows in its file.
-func (in *Inputs) each(ctx context.Context, files []File, newVisitor func(context.Context, *pass) visitor) error {
+// each reads every source, so many at once, and notes its bad rows in its file.
+func (in *Inputs) each(ctx context.Context, files []File, atOnce int, newVisitor func() visitor) error {
 	passes, ctx := errgroup.WithContext(ctx)
-	passes.SetLimit(in.passesAtOnce())
+	passes.SetLimit(atOnce)
 	turn := make(chan struct{})
 	close(turn)
 	for i := range in.Sources {
-		p := &pass{inputs: in, index: i, file: &files[i], turn: turn}
+		p := &pass{inputs: in, index: i, file: &files[i], atOnce: atOnce, turn: turn}
 		nextTurn := make(chan struct{})
 		turn = nextTurn
 		passes.Go(func() error {
-			if err := p.run(ctx, newVisitor(ctx, p)); err != nil {
+			if err := p.run(ctx, newVisitor()); err != nil {
 				return err
 			}
 			close(nextTurn)
@@ -62,11 +58,15 @@ func (in *Inputs) each(ctx context.Context, files []File, newVisitor func(contex
 	return nil
 }
 
+// passesAtOnce is at most two, since each has the memory of a decompressor or of Parquet's pages.
 func (in *Inputs) passesAtOnce() int {
 	if slices.ContainsFunc(in.Paths, storage.IsRemote) {
 		return 1 // Objects would push each other's blocks out of memory.
 	}
-	return min(runtime.GOMAXPROCS(0), mostPasses)
+	if slices.ContainsFunc(in.Sources, func(s *Source) bool { return s.sheet != "" }) {
+		return 1 // Each sheet opens its whole workbook.
+	}
+	return 2
 }
 
 func (p *pass) run(ctx context.Context, visit visitor) error {
@@ -83,6 +83,7 @@ func (p *pass) run(ctx context.Context, visit visitor) error {
 		return failure
 	}
 	p.file.Unused = source.found.unused
+	p.reportProgress()
 	return p.inputs.checkRhythm([]*Source{source})
 }
 
@@ -102,14 +103,22 @@ func (p *pass) read(ctx context.Context, source *Source, visit visitor) error {
 		if rows%4096 != 0 {
 			continue
 		}
-		if err := context.Cause(ctx); err != nil {
+		if err := p.checkIn(ctx); err != nil {
 			return err
-		}
-		if p.hasTurn() {
-			p.reportProgress()
 		}
 	}
 	return nil
+}
+
+// checkIn tells the user what it can, and fails if the reading is to stop.
+func (p *pass) checkIn(ctx context.Context) error {
+	if p.hasTurn() {
+		if err := p.reportHeld(); err != nil {
+			return err
+		}
+		p.reportProgress()
+	}
+	return context.Cause(ctx)
 }
 
 func (p *pass) reject(ctx context.Context, row *BadRow) error {
@@ -139,6 +148,10 @@ func (p *pass) awaitTurn(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
+	return p.reportHeld()
+}
+
+func (p *pass) reportHeld() error {
 	held := p.held
 	p.held = nil
 	for _, row := range held {
@@ -155,7 +168,7 @@ func (p *pass) reportProgress() {
 		progress.Total += source.Size
 		if i < p.index {
 			progress.Done += source.Size
-		} else if i == p.index {
+		} else if i < p.index+p.atOnce {
 			progress.Done += source.Position.Load()
 		}
 	}

@@ -5,22 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tipstream/tipstream/event"
 	"github.com/tipstream/tipstream/ingest"
 )
-
-// sideBySide has several files read at once, even on a machine with one core.
-func sideBySide(t *testing.T) {
-	before := runtime.GOMAXPROCS(4)
-	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
-}
 
 // tripsThenBad is a file of good trips, followed by some that lack a medallion.
 func tripsThenBad(good, bad int) string {
@@ -28,18 +20,15 @@ func tripsThenBad(good, bad int) string {
 		strings.Repeat(",L,2013-01-15 10:00:00,1\n", bad)
 }
 
-// sortHalves reads some files, and returns what the user has been shown, in order.
-func sortHalves(ctx context.Context, t *testing.T, onBad func() error, contents ...string) (shown []string, err error) {
+// badRowsOf sorts some files, and returns the places of the bad rows that the user was shown, in order.
+func badRowsOf(ctx context.Context, t *testing.T, onBad func() error, contents ...string) (shown []string, err error) {
 	inputs, err := ingest.Open(ctx, writeFiles(t, contents...), ingest.Options{BadRow: func(row *ingest.BadRow) error {
 		shown = append(shown, fmt.Sprintf("%s:%d", filepath.Base(row.File), row.Line))
 		return onBad()
 	}})
 	require.NoError(t, err)
 	defer inputs.Close()
-	sorted, err := inputs.SortHalves(ctx, func(ride *event.Ride) error {
-		shown = append(shown, ride.Trip.Vendor)
-		return nil
-	})
+	sorted, err := inputs.Sort(ctx)
 	if err == nil {
 		sorted.Close()
 	}
@@ -49,43 +38,57 @@ func sortHalves(ctx context.Context, t *testing.T, onBad func() error, contents 
 func goOn() error { return nil }
 
 func TestShortFilesDoNotOvertakeALongOne(t *testing.T) {
-	sideBySide(t)
 	const moreThanAreHeld = 2500
-	shown, err := sortHalves(t.Context(), t, goOn,
-		tripsThenBad(20_000, 1), clean, tripsThenBad(1, moreThanAreHeld), tripsThenBad(1, 1), clean, tripsThenBad(2, 1))
+	shown, err := badRowsOf(t.Context(), t, goOn,
+		tripsThenBad(20_000, 1), tripsThenBad(1, moreThanAreHeld), tripsThenBad(1, 1), clean, tripsThenBad(2, 1))
 	require.NoError(t, err)
 
-	want := []string{"0.csv:20002", "CMT", "VTS"}
+	want := []string{"0.csv:20002"}
 	for i := range moreThanAreHeld {
-		want = append(want, fmt.Sprint("2.csv:", i+3))
+		want = append(want, fmt.Sprint("1.csv:", i+3))
 	}
-	assert.Equal(t, append(want, "3.csv:3", "CMT", "VTS", "5.csv:4"), shown)
+	assert.Equal(t, append(want, "2.csv:3", "4.csv:4"), shown)
 }
 
 func TestTheFirstFileToFailIsTheOneNamed(t *testing.T) {
-	sideBySide(t)
 	overlong := strings.Repeat("x", ingest.MaxRowBytes+10)
-	shown, err := sortHalves(t.Context(), t, goOn, tripsThenBad(20_000, 1)+overlong, tripsThenBad(0, 1), clean)
+	shown, err := badRowsOf(t.Context(), t, goOn, tripsThenBad(20_000, 1)+overlong, tripsThenBad(0, 1), clean)
 	require.ErrorContains(t, err, "0.csv: line 20003 is over the limit")
 	assert.Equal(t, []string{"0.csv:20002"}, shown, "nothing of the later files is shown")
 }
 
 func TestAHeldBadRowCanStopTheReading(t *testing.T) {
-	sideBySide(t)
 	stop := errors.New("too many bad rows")
-	shown, err := sortHalves(t.Context(), t, func() error { return stop }, tripsThenBad(20_000, 0), tripsThenBad(1, 5), clean)
+	refuse := func() error { return stop }
+	shown, err := badRowsOf(t.Context(), t, refuse, tripsThenBad(20_000, 0), tripsThenBad(1, 5), clean)
 	require.ErrorIs(t, err, stop)
 	assert.Equal(t, []string{"1.csv:3"}, shown)
 }
 
 func TestAnInterruptionEndsFilesThatAwaitTheirTurn(t *testing.T) {
-	sideBySide(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	interrupt := func() error {
 		cancel()
 		return nil
 	}
-	_, err := sortHalves(ctx, t, interrupt, tripsThenBad(1, 10_000), clean, tripsThenBad(1, 2500))
+	_, err := badRowsOf(ctx, t, interrupt, tripsThenBad(1, 10_000), tripsThenBad(1, 2500), clean)
 	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestTheProgressOfSmallFilesRisesToTheirSize(t *testing.T) {
+	var done []int64
+	options := ingest.Options{Progress: func(progress ingest.Progress) {
+		assert.EqualValues(t, 3*len(clean), progress.Total)
+		done = append(done, progress.Done)
+	}}
+	inputs, err := ingest.Open(t.Context(), writeFiles(t, clean, clean, clean), options)
+	require.NoError(t, err)
+	defer inputs.Close()
+	sorted, err := inputs.Sort(t.Context())
+	require.NoError(t, err)
+	defer sorted.Close()
+	require.Len(t, done, 3)
+	assert.IsNonDecreasing(t, done)
+	assert.EqualValues(t, 3*len(clean), done[2])
 }

@@ -50,19 +50,20 @@ func (in *Inputs) SortHalves(ctx context.Context, whole func(*event.Ride) error)
 func (s *Sorted) fill(in *Inputs, whole func(*event.Ride) error) error {
 	byRide := newSorter(byID) // A fare that is found by its ride's id may not know when that ride began.
 	defer byRide.close()
-	err := in.each(s.ctx, s.Files, func(ctx context.Context, p *pass) visitor {
+	atOnce := in.passesAtOnce()
+	if whole != nil {
+		atOnce = 1
+	}
+	err := in.each(s.ctx, s.Files, atOnce, func() visitor {
 		var keys decode.ContentKeys
 		var packed packer
 		return func(row *Row) error {
 			if whole != nil && row.Whole() {
-				if err := p.awaitTurn(ctx); err != nil {
-					return err
-				}
 				return whole(&row.Ride)
 			}
 			it := itemOf(row, &keys)
 			packed.pack(row)
-			p.file.add(row, packed.halves, s.twinsOf(&it, row))
+			s.Files[row.Source].add(row, packed.halves, s.twinsOf(&it, row))
 			if row.Trip.RideID != "" {
 				return byRide.add(&it, packed.both)
 			}
