@@ -20,6 +20,8 @@ import (
 const (
 	// batchesInFlight, times stepsAtOnce, bounds the messages that await an answer.
 	batchesInFlight = 8
+	// usualMessageBytes stands in for the size of a message until that is encoded.
+	usualMessageBytes = 2500
 	// statusEvery is how often a busy shard stores its status.
 	statusEvery = 100 * time.Millisecond
 )
@@ -119,7 +121,15 @@ func (o *output) publish(ctx context.Context, b batch) error {
 	if b.checkpoint != nil {
 		o.saving.Store(true)
 	}
+	o.setSize(&b, int64(b.count())*usualMessageBytes) // or the next batch would begin as if this took no room
 	return passOn(ctx, o.toSend, b)
+}
+
+// setSize says how much of the stream a batch takes, which counts against the cap until it is answered.
+func (o *output) setSize(b *batch, bytes int64) {
+	o.retention.Sent(bytes - b.bytes)
+	o.unanswered.Add(bytes - b.bytes)
+	b.bytes = bytes
 }
 
 func passOn(ctx context.Context, stage chan<- batch, b batch) error {
@@ -198,18 +208,15 @@ func (o *output) placeInStream(ctx context.Context, checkpoint *pendingCheckpoin
 }
 
 func (o *output) send(ctx context.Context, b *batch) (err error) {
+	var bytes int64
 	b.sent, err = o.writer.Write(ctx, b.count(), func(i int) *nats.Msg {
 		const overhead = 250 // of headers and the store
 		message := o.encoder.encode(&b.messages, i)
-		b.bytes += int64(len(message.Subject) + len(message.Data) + overhead)
+		bytes += int64(len(message.Subject) + len(message.Data) + overhead)
 		return message
 	})
-	if err != nil {
-		return err
-	}
-	o.retention.Sent(b.bytes)
-	o.unanswered.Add(b.bytes)
-	return nil
+	o.setSize(b, bytes)
+	return err
 }
 
 // confirm waits for the acknowledgements of each batch in turn.
