@@ -117,8 +117,11 @@ func inTurns[R any](rounds int, contenders []contender, run func(contender) (R, 
 }
 
 func (b *bench) drainOnce(ctx context.Context, c contender, rides *backlog) (run drained, err error) {
-	const filesOfAMessage, most = 3500, 8 << 30 // bytes
-	touchMemory(min(filesOfAMessage*rides.messages, most))
+	const (
+		diskBytesPerMessage = 3500
+		mostTouchedBytes    = 8 << 30
+	)
+	touchMemory(min(diskBytesPerMessage*rides.messages, mostTouchedBytes))
 	t, err := b.begin(ctx, c, rides.topics)
 	if err != nil {
 		return run, err

@@ -20,12 +20,12 @@ const (
 
 const heapSampleEvery = 100 * time.Millisecond
 
-// LimitMemory keeps a soft limit on the process's memory until ctx ends, unless the user has set GOMEMLIMIT.
+// LimitMemory keeps a soft limit on the process's memory until ctx ends, unless the user has tuned the collector.
 //
 // To recover, purge or compact, NATS reads many blocks in a burst, through caches that only the garbage
-// collector frees. It would take them for a heap that has grown, and leave still more room.
+// collector frees. Without a limit, the collector would take those for a heap that has grown.
 func LimitMemory(ctx context.Context, recovered func() bool) {
-	if os.Getenv("GOMEMLIMIT") != "" {
+	if os.Getenv("GOMEMLIMIT") != "" || os.Getenv("GOGC") != "" {
 		return
 	}
 	defer debug.SetMemoryLimit(math.MaxInt64)
