@@ -57,6 +57,26 @@ func (p *Pipeline) Find(id event.ID) func() (*Found, error) {
 	}
 }
 
+// Address says where a pipeline keeps a ride. Unlike the id alone, it leads there with no search.
+type Address struct {
+	ID     event.ID `json:"id"`
+	Pickup int64    `json:"pickup"`
+}
+
+// AddressOf returns the address of the ride with a key.
+func AddressOf(key *event.Key) Address { return Address{key.ID(), keyedPickup(key).Seconds()} }
+
+// Predicted returns those of some rides that have been predicted, and are remembered whole.
+func (p *Pipeline) Predicted(addresses []Address) (rides []event.Prediction, err error) {
+	for _, at := range addresses {
+		e := p.join.rides.get(rideKey{at.ID, at.Pickup})
+		if e.stage == open || e.stage == settled {
+			rides = append(rides, *p.describe(&e).Ride)
+		}
+	}
+	return rides, p.Err()
+}
+
 // searchStore finds a ride's key, which holds its pickup time, in the queues. The latest rides come first.
 func searchStore(store Store, pages [queues][2]int64, id event.ID) (entry, error) {
 	for back, more := int64(1), true; more; back++ {

@@ -31,8 +31,9 @@ func rideSubject(n *broker.NATS, shard int) string {
 
 // rideAnswer is empty if the shard does not remember the ride.
 type rideAnswer struct {
-	Found   *operators.Found `json:"found,omitempty"`
-	Failure string           `json:"failure,omitempty"`
+	Found   *operators.Found   `json:"found,omitempty"`
+	Rides   []event.Prediction `json:"rides,omitempty"` // for a question on [lookUpSubject]
+	Failure string             `json:"failure,omitempty"`
 }
 
 // search is a question about a ride, and the work that answers it.
@@ -45,13 +46,13 @@ type search struct {
 func (t *task) beginSearch(question *nats.Msg, searches chan<- search) {
 	var id event.ID
 	if err := id.Parse(question.Data); err != nil {
-		respond(question, nil, err)
+		respond(question, rideAnswer{}, err)
 		return
 	}
 	select {
 	case searches <- search{question, t.pipeline.Find(id)}:
 	default:
-		respond(question, nil, errors.New("too many rides are being looked up at once: try again"))
+		respond(question, rideAnswer{}, errors.New("too many rides are being looked up at once: try again"))
 	}
 }
 
@@ -61,15 +62,14 @@ func finishSearches(ctx context.Context, searches <-chan search) error {
 		select {
 		case s := <-searches:
 			found, err := s.finish()
-			respond(s.question, found, err)
+			respond(s.question, rideAnswer{Found: found}, err)
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-func respond(question *nats.Msg, found *operators.Found, err error) {
-	answer := rideAnswer{Found: found}
+func respond(question *nats.Msg, answer rideAnswer, err error) {
 	if err != nil && !errors.Is(err, operators.ErrUnknownRide) {
 		answer.Failure = err.Error()
 	}
@@ -123,39 +123,63 @@ func (p *Pipeline) Ride(ctx context.Context, id event.ID, stopped *Checkpoints) 
 	return ride, nil
 }
 
-func (p *Pipeline) askForRide(ctx context.Context, shard int, id event.ID) (*Ride, error) {
+// ask puts a question about rides to the worker of a shard.
+func (p *Pipeline) ask(ctx context.Context, subject string, question []byte) (answer rideAnswer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
-	reply, err := p.NATS.JetStream.Conn().RequestWithContext(ctx, rideSubject(p.NATS, shard), id.AppendTo(nil))
+	reply, err := p.NATS.JetStream.Conn().RequestWithContext(ctx, subject, question)
 	if errors.Is(err, nats.ErrNoResponders) {
-		return nil, ErrNoWorker
+		return answer, ErrNoWorker
 	} else if err != nil {
-		return nil, fmt.Errorf("its worker does not answer: %w", err)
+		return answer, fmt.Errorf("its worker does not answer: %w", err)
 	}
-	var answer rideAnswer
-	switch err := json.Unmarshal(reply.Data, &answer); {
+	if err := json.Unmarshal(reply.Data, &answer); err != nil {
+		return answer, err
+	}
+	if answer.Failure != "" {
+		return answer, errors.New(answer.Failure)
+	}
+	return answer, nil
+}
+
+func (p *Pipeline) askForRide(ctx context.Context, shard int, id event.ID) (*Ride, error) {
+	switch answer, err := p.ask(ctx, rideSubject(p.NATS, shard), id.AppendTo(nil)); {
 	case err != nil:
 		return nil, err
-	case answer.Failure != "":
-		return nil, errors.New(answer.Failure)
 	case answer.Found == nil:
 		return nil, operators.ErrUnknownRide
+	default:
+		return &Ride{Found: *answer.Found}, nil
 	}
-	return &Ride{Found: *answer.Found}, nil
 }
 
 func (p *Pipeline) storedRide(ctx context.Context, shard int, id event.ID, from *Checkpoints) (*Ride, error) {
-	record, err := p.store.Shard(ctx, shard)
-	if err != nil {
-		return nil, err
+	var ride *Ride
+	err := p.withCheckpoint(ctx, shard, from, func(pipeline *operators.Pipeline, asOf time.Time) error {
+		found, err := pipeline.Find(id)()
+		if err == nil {
+			ride = &Ride{Found: *found, AsOf: asOf}
+		}
+		return err
+	})
+	if ride == nil {
+		return nil, cmp.Or(err, operators.ErrUnknownRide)
 	}
-	if len(record.Checkpoints) == 0 {
-		return nil, operators.ErrUnknownRide
+	return ride, nil
+}
+
+// withCheckpoint restores a shard's newest checkpoint, if it has one. See [Ride.AsOf] for the time.
+func (p *Pipeline) withCheckpoint(
+	ctx context.Context, shard int, from *Checkpoints, use func(pipeline *operators.Pipeline, asOf time.Time) error,
+) error {
+	record, err := p.store.Shard(ctx, shard)
+	if err != nil || len(record.Checkpoints) == 0 {
+		return err
 	}
 	dir := shardDir(from.StateDir, p.NATS.Name, shard)
 	if _, err := os.Stat(dir); err != nil {
 		if dir, err = os.MkdirTemp("", "tipstream-state-"); err != nil {
-			return nil, err
+			return err
 		}
 		defer os.RemoveAll(dir)
 	}
@@ -164,18 +188,13 @@ func (p *Pipeline) storedRide(ctx context.Context, shard int, id event.ID, from 
 		return operators.NewPipeline(operators.Defaults(), store, cmp.Or(from.Atlas, &atlas.Atlas{}), nil)
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer store.Close()
-	found, err := pipeline.Find(id)()
-	if err != nil {
-		return nil, err
+	if record.Owner == "" {
+		return use(pipeline, time.Time{})
 	}
-	ride := &Ride{Found: *found}
-	if record.Owner != "" {
-		ride.AsOf = newest.Taken
-	}
-	return ride, nil
+	return use(pipeline, newest.Taken)
 }
 
 // Remember returns how long the pipeline can revise a ride that has settled.

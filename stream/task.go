@@ -102,7 +102,8 @@ func (t *task) run(stop context.Context, started func()) (err error) {
 		questions: make(chan *nats.Msg, 64),
 		searches:  make(chan search, searchesQueued),
 	}
-	for _, subject := range []string{reportSubject(t.nats, t.shard), rideSubject(t.nats, t.shard)} {
+	subjects := []string{reportSubject(t.nats, t.shard), rideSubject(t.nats, t.shard), lookUpSubject(t.nats, t.shard)}
+	for _, subject := range subjects {
 		questions, err := t.nats.JetStream.Conn().ChanQueueSubscribe(subject, "owner", in.questions)
 		if err != nil {
 			return err
@@ -169,11 +170,7 @@ func (t *task) process(ctx context.Context, in inbox) error {
 		case replay := <-in.ended:
 			t.pipeline.EndReplay(replay.ID, replay.Offsets)
 		case question := <-in.questions:
-			if question.Subject == rideSubject(t.nats, t.shard) {
-				t.beginSearch(question, in.searches)
-			} else {
-				t.answerReport(question)
-			}
+			t.answer(question, in.searches)
 		case <-ticks.C:
 			if t.guard.identity().Stream != t.output.streamID {
 				return errStreamReplaced
@@ -219,6 +216,17 @@ func (t *task) process(ctx context.Context, in inbox) error {
 			return err
 		}
 		wake = atOnce
+	}
+}
+
+func (t *task) answer(question *nats.Msg, searches chan<- search) {
+	switch question.Subject {
+	case rideSubject(t.nats, t.shard):
+		t.beginSearch(question, searches)
+	case lookUpSubject(t.nats, t.shard):
+		t.answerLookUp(question)
+	default:
+		t.answerReport(question)
 	}
 }
 

@@ -89,6 +89,29 @@ func TestRetryComparesWithTheLakeWhatTheStreamHasDropped(t *testing.T) {
 	assert.Equal(t, "0 trips, 0 fares, 2 superseded", s.retry(0, unmatched, append(retry, "--lake=moved")...))
 }
 
+func TestRetryComparesWithTheJoinAnOpenRideThatTheStreamHasDropped(t *testing.T) {
+	s := newShell(t)
+	worker := s.serve("run")
+	s.env = append(s.env, "TIPSTREAM_DATA=tipstream-data")
+	s.ends(0, s.pipe(halfOf("A", aTrip)+"\n"+halfOf("B", aTrip), "publish", "trips"))
+	s.ends(0, s.pipe(fareOf("A", "10")+"\n"+fareOf("B", "10"), "publish", "fares"))
+	s.awaitPredictions(2)
+	s.ends(0, s.pipe(fareOf("A", "10")+"\n"+fareOf("B", "10"), "publish", "fares"))
+	s.awaitRejects(2)
+	repeats := s.ok("rejects", "list")
+	s.ends(0, s.pipe(fareOf("B", "12"), "publish", "fares"))
+	s.awaitStatus(func(status stream.Status) bool { return status.Fares.Revising == 1 })
+	s.interrupt(0, worker)
+	s.dropStream()
+
+	rejected := strings.ReplaceAll(repeats, `"duplicate"`, `"unmatched"`)
+	const want = "0 trips, 0 fares, 1 superseded, 1 known"
+	assert.Equal(t, want, s.retry(0, rejected, "-", "--dry-run"), "from the checkpoint")
+	s.serve("run")
+	s.awaitStatus(func(status stream.Status) bool { return status.Shards[0].Worker != "" })
+	assert.Equal(t, want, s.retry(0, rejected, "-", "--dry-run"), "from the worker")
+}
+
 func wholeRide(medallion, amount string) string {
 	return strings.Replace(fareOf(medallion, amount), "}", `,"trip_distance":1,"tip_amount":1}`, 1) + "\n"
 }

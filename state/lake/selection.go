@@ -35,9 +35,6 @@ func (s *Selection[Label]) Add(id event.ID, label Label) error {
 	return s.flush()
 }
 
-// Empty reports whether no ride is selected.
-func (s *Selection[Label]) Empty() bool { return len(s.pending)+len(s.runs) == 0 }
-
 func (s *Selection[Label]) flush() error {
 	for label, ids := range s.pending {
 		file, err := createScratch("ids")

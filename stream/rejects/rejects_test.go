@@ -212,16 +212,16 @@ func TestARideThatOnlyTheLakeHasIsNeitherUndoneNorCountedTwice(t *testing.T) {
 	rejected, longAgo := now.Add(-time.Hour), now.AddDate(0, -1, 0)
 	before, after := rejected.Add(-time.Second), rejected.Add(time.Second)
 	for name, c := range map[string]struct {
-		ride landedRide
+		ride droppedRide
 		fare float64
 		want Why
 	}{
-		"it has the record's values":     {landedRide{pickup: now, settledBy: after}, 10, Known},
-		"it may have changed since":      {landedRide{pickup: now, settledBy: after}, 12, Superseded},
-		"nothing says when it changed":   {landedRide{pickup: now}, 12, Superseded},
-		"it was dropped before":          {landedRide{pickup: now, settledBy: before}, 12, ""},
-		"the join may have forgotten it": {landedRide{pickup: longAgo, settledBy: before}, 12, Forgotten},
-		"the join keeps a file's id":     {landedRide{pickup: longAgo, settledBy: before, fromFile: true}, 12, ""},
+		"it has the record's values":     {droppedRide{pickup: now, finalBy: after}, 10, Known},
+		"it may have changed since":      {droppedRide{pickup: now, finalBy: after}, 12, Superseded},
+		"nothing says when it changed":   {droppedRide{pickup: now}, 12, Superseded},
+		"it was dropped before":          {droppedRide{pickup: now, finalBy: before}, 12, ""},
+		"the join may have forgotten it": {droppedRide{pickup: longAgo, finalBy: before}, 12, Forgotten},
+		"the join keeps a file's id":     {droppedRide{pickup: longAgo, finalBy: before, fromFile: true}, 12, ""},
 	} {
 		c.ride.packed = packRide(&event.Ride{Fare: event.Fare{Amount: event.Dollars(10)}})
 		fare := candidate{

@@ -35,6 +35,8 @@ type Retry struct {
 	Remember time.Duration
 	// OpenLake, if set, is for the rides that the stream has dropped. It returns nil if the pipeline has no lake.
 	OpenLake func(context.Context) (*lake.Table, error)
+	// OpenRides is for those of them that await their tips, and so are not in the lake.
+	OpenRides func(context.Context, []event.Key) ([]event.Prediction, error)
 
 	// Duplicates also sends the records that were rejected as such.
 	Duplicates bool
@@ -163,12 +165,12 @@ func (r *Retry) withoutObjections(
 	if err != nil {
 		return nil, err
 	}
-	landed, err := r.readLanded(ctx, histories)
+	dropped, err := r.readDropped(ctx, keys, histories)
 	if err != nil {
 		return nil, err
 	}
 	objection := func(c *candidate) (Why, string) {
-		if ride, ok := landed[c.key.ID()]; ok {
+		if ride, ok := dropped[c.key.ID()]; ok {
 			return ride.objection(c, time.Now().Add(-r.Remember))
 		}
 		return r.objection(c, histories[c.key.ID()])
