@@ -66,8 +66,8 @@ type Address struct {
 // AddressOf returns the address of the ride with a key.
 func AddressOf(key *event.Key) Address { return Address{key.ID(), keyedPickup(key).Seconds()} }
 
-// Predicted returns those of some rides that have been predicted, and are remembered whole.
-func (p *Pipeline) Predicted(addresses []Address) (rides []event.Prediction, err error) {
+// LookUp returns those of some rides that have been predicted, and are remembered whole.
+func (p *Pipeline) LookUp(addresses []Address) (rides []event.Prediction, err error) {
 	for _, at := range addresses {
 		e := p.join.rides.get(rideKey{at.ID, at.Pickup})
 		if e.stage == open || e.stage == settled {

@@ -16,7 +16,7 @@ import (
 )
 
 // lookUpsAtOnce keeps an answer within a message of NATS, and does not hold a task up.
-const lookUpsAtOnce = 64
+const lookUpsAtOnce = 32
 
 // A running task answers a list of [operators.Address] with a [rideAnswer].
 func lookUpSubject(n *broker.NATS, shard int) string {
@@ -29,16 +29,16 @@ func (t *task) answerLookUp(question *nats.Msg) {
 	var answer rideAnswer
 	err := json.Unmarshal(question.Data, &addresses)
 	if err == nil {
-		answer.Rides, err = t.pipeline.Predicted(addresses)
+		answer.Rides, err = t.pipeline.LookUp(addresses)
 	}
 	respond(question, answer, err)
 }
 
-// OpenRides returns those of some rides that await their tips, and may add others that have settled.
+// LookUpOpen returns those of some rides that await their tips, or may have until a moment ago.
 // A shard that has no worker is read from its checkpoint.
-func (p *Pipeline) OpenRides(ctx context.Context, keys []event.Key, stopped *Checkpoints) ([]event.Prediction, error) {
+func (p *Pipeline) LookUpOpen(ctx context.Context, keys []event.Key, stopped *Checkpoints) ([]event.Prediction, error) {
 	status, _, err := p.shards(ctx)
-	if err != nil || status.Settled == status.Predictions {
+	if err != nil || status.Settled == status.Predictions { // With none open, no checkpoint need be fetched.
 		return nil, err
 	}
 	addresses := make([]operators.Address, len(keys))
@@ -50,7 +50,7 @@ func (p *Pipeline) OpenRides(ctx context.Context, keys []event.Key, stopped *Che
 		rides, err := p.lookUp(ctx, shard, addresses)
 		if errors.Is(err, ErrNoWorker) {
 			err = p.withCheckpoint(ctx, shard, stopped, func(pipeline *operators.Pipeline, _ time.Time) (err error) {
-				rides, err = pipeline.Predicted(addresses)
+				rides, err = pipeline.LookUp(addresses)
 				return err
 			})
 		}

@@ -169,7 +169,7 @@ func (o *output) run(ctx context.Context) error {
 	return nil
 }
 
-// sendAll is the only user of the writer. It waits if too many batches are unacknowledged.
+// sendAll has the writer to itself while the output runs. It waits if too many batches are unacknowledged.
 func (o *output) sendAll(ctx context.Context) error {
 	for b := (batch{}); !b.last; {
 		select {

@@ -74,7 +74,10 @@ func respond(question *nats.Msg, answer rideAnswer, err error) {
 		answer.Failure = err.Error()
 	}
 	data, _ := json.Marshal(answer) // A ride that has been published cannot fail.
-	_ = question.Respond(data)      // The asker gives up by itself.
+	// After any other error, the asker gives up by itself.
+	if err := question.Respond(data); errors.Is(err, nats.ErrMaxPayload) {
+		respond(question, rideAnswer{}, errors.New("the answer is too large for NATS: raise its max_payload"))
+	}
 }
 
 // Ride is a ride as the pipeline remembers it.

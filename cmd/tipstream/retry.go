@@ -73,8 +73,8 @@ func (a *app) retry(ctx context.Context, retry rejects.Retry, flags *rejectFlags
 		if a.lake != off {
 			retry.OpenLake = func(ctx context.Context) (*lake.Table, error) { return a.openLakeOf(ctx, pipeline) }
 		}
-		retry.OpenRides = func(ctx context.Context, keys []event.Key) ([]event.Prediction, error) {
-			return pipeline.OpenRides(ctx, keys, &stream.Checkpoints{StateDir: a.stateDir("")})
+		retry.AskJoin = func(ctx context.Context, keys []event.Key) ([]event.Prediction, error) {
+			return pipeline.LookUpOpen(ctx, keys, &stream.Checkpoints{StateDir: a.stateDir("")})
 		}
 		entries := rejects.FromStream(ctx, pipeline.NATS, filter)
 		if file != nil {

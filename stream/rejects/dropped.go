@@ -18,8 +18,7 @@ type droppedRide struct {
 	pickup   time.Time
 	fromFile bool
 	revised  bool
-	// remembered is set if the join is known to have it.
-	remembered bool
+	open     bool // it awaits its tip, so the join will remember it for long enough
 	// finalBy is a time by which it had its last version, or zero if none is known.
 	finalBy time.Time
 }
@@ -38,18 +37,19 @@ func (r *Retry) readDropped(
 	if err != nil {
 		return nil, err
 	}
-	open, err := r.OpenRides(ctx, absent)
+	inJoin, err := r.AskJoin(ctx, absent)
 	if err != nil {
 		return nil, err
 	}
 	dropped := map[event.ID]droppedRide{}
-	err = r.readLake(ctx, absent, func(ride *event.Prediction) { dropped[ride.ID] = newDroppedRide(ride, oldest.Stamp) })
-	for i := range open {
-		ride := newDroppedRide(&open[i], oldest.Stamp)
-		ride.remembered = true
-		dropped[open[i].ID] = ride
+	add := func(ride *event.Prediction) { dropped[ride.ID] = newDroppedRide(ride, oldest.Stamp) }
+	if err := r.readLake(ctx, absent, add); err != nil {
+		return nil, err
 	}
-	return dropped, err
+	for i := range inJoin {
+		add(&inJoin[i])
+	}
+	return dropped, nil
 }
 
 // withoutHistory returns one key of each ride that has none.
@@ -93,6 +93,7 @@ func newDroppedRide(ride *event.Prediction, oldestStamp int64) droppedRide {
 		pickup:   ride.Trip.Pickup.Clock(),
 		fromFile: ride.Replay.Value,
 		revised:  ride.Revision.Value > 0,
+		open:     !ride.Settled.Value,
 	}
 	if oldestStamp != 0 {
 		dropped.finalBy = time.Unix(0, oldestStamp)
@@ -106,11 +107,14 @@ func (d *droppedRide) objection(c *candidate, rememberedFrom time.Time) (why Why
 	if !d.predates(&c.entry) {
 		last.published = c.entry.Time.Add(time.Nanosecond)
 	}
-	if why, cause = (history{last}).objection(unpackRide(c.offered), c.entry.Time); why != "" {
+	switch why, cause = (history{last}).objection(unpackRide(c.offered), c.entry.Time); {
+	case why == Superseded:
+		return why, "its ride has other values, which may be newer"
+	case why != "":
 		return why, cause
 	}
 	// A ride settles after its pickup, whose clock is within a day of ours. The join keeps the id of a file's ride.
-	if !d.remembered && !d.fromFile && d.pickup.Add(-24*time.Hour).Before(rememberedFrom) {
+	if !d.open && !d.fromFile && d.pickup.Add(-24*time.Hour).Before(rememberedFrom) {
 		return Forgotten, "its ride may have settled too long ago to be revised"
 	}
 	return "", ""

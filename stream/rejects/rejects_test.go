@@ -222,7 +222,7 @@ func TestARideThatOnlyTheLakeHasIsNeitherUndoneNorCountedTwice(t *testing.T) {
 		"it was dropped before":          {droppedRide{pickup: now, finalBy: before}, 12, ""},
 		"the join may have forgotten it": {droppedRide{pickup: longAgo, finalBy: before}, 12, Forgotten},
 		"the join keeps a file's id":     {droppedRide{pickup: longAgo, finalBy: before, fromFile: true}, 12, ""},
-		"the join has it":                {droppedRide{pickup: longAgo, finalBy: before, remembered: true}, 12, ""},
+		"it is still open":               {droppedRide{pickup: longAgo, finalBy: before, open: true}, 12, ""},
 	} {
 		c.ride.packed = packRide(&event.Ride{Fare: event.Fare{Amount: event.Dollars(10)}})
 		fare := candidate{

@@ -35,8 +35,8 @@ type Retry struct {
 	Remember time.Duration
 	// OpenLake, if set, is for the rides that the stream has dropped. It returns nil if the pipeline has no lake.
 	OpenLake func(context.Context) (*lake.Table, error)
-	// OpenRides is for those of them that await their tips, and so are not in the lake.
-	OpenRides func(context.Context, []event.Key) ([]event.Prediction, error)
+	// AskJoin must return at least those of them that await their tips, which are not in the lake.
+	AskJoin func(context.Context, []event.Key) ([]event.Prediction, error)
 
 	// Duplicates also sends the records that were rejected as such.
 	Duplicates bool
